@@ -1,0 +1,88 @@
+/// A span field that has a meaning of its own. Old and new OpenTelemetry names map to the same one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "`Field::named` lists what each stands for")]
+pub enum Field {
+    Kind,
+    Name,
+    Status,
+    Error,
+    DbSystem,
+    DbStatement,
+    DbOperation,
+    DbCollection,
+    Rows,
+    BatchSize,
+    HttpMethod,
+    HttpRoute,
+    /// A whole URL, as clients record it.
+    HttpUrl,
+    /// A path and query, as servers record them.
+    HttpTarget,
+    HttpQuery,
+    HttpStatus,
+    Host,
+    RpcService,
+    RpcMethod,
+    RpcStatus,
+    /// `name=value` of a field that the user asked to keep in clear.
+    Kept,
+    /// The value of a field that the user asked to have in the span's name.
+    Qualifier,
+}
+
+impl Field {
+    /// The field with this conventional name.
+    #[inline]
+    pub fn named(name: &str) -> Option<Self> {
+        Some(match name {
+            "otel.kind" | "span.kind" => Self::Kind,
+            "otel.name" => Self::Name,
+            "otel.status_code" => Self::Status,
+            "error" | "error.type" | "exception.message" => Self::Error,
+            "db.system.name" | "db.system" | "db.type" => Self::DbSystem,
+            "db.query.text" | "db.statement" | "sql.query" => Self::DbStatement,
+            "db.operation.name" | "db.operation" => Self::DbOperation,
+            "db.collection.name" | "db.sql.table" | "db.mongodb.collection" => Self::DbCollection,
+            "db.response.returned_rows" => Self::Rows,
+            "db.operation.batch.size" => Self::BatchSize,
+            "http.request.method" | "http.method" => Self::HttpMethod,
+            "http.route" | "url.template" => Self::HttpRoute,
+            "url.full" | "http.url" => Self::HttpUrl,
+            "url.path" | "http.target" | "http.uri" | "http.path" => Self::HttpTarget,
+            "url.query" => Self::HttpQuery,
+            "http.response.status_code" | "http.status_code" => Self::HttpStatus,
+            "server.address" | "net.peer.name" => Self::Host,
+            "rpc.service" => Self::RpcService,
+            "rpc.method" => Self::RpcMethod,
+            "rpc.response.status_code" | "rpc.grpc.status_code" => Self::RpcStatus,
+            _ => return None,
+        })
+    }
+
+    /// The field that a plain name stands for in a home-made request span. These are ordinary
+    /// argument names too, so they count only on a span that has both a method and a path.
+    #[inline]
+    pub fn informally_named(name: &str) -> Option<Self> {
+        Some(match name {
+            "method" => Self::HttpMethod,
+            "uri" | "path" => Self::HttpTarget,
+            "route" | "matched_path" => Self::HttpRoute,
+            _ => return None,
+        })
+    }
+
+    /// Whether a field describes the machinery around a span (a port, a thread, a library's
+    /// version). Taken for an argument, it would make every call look different from the last.
+    #[inline]
+    pub fn is_ambient(name: &str) -> bool {
+        match name.bytes().position(|byte| byte == b'.' || byte == b'/') {
+            Some(end) => matches!(
+                &name[..end],
+                "client" | "code" | "db" | "exception" | "http" | "internal" | "net" | "network"
+                    | "otel" | "peer" | "rpc" | "sampler" | "server" | "service" | "thread"
+                    | "url" | "user_agent"
+            ),
+            None => matches!(name, "busy_ns" | "idle_ns" | "component"),
+        }
+    }
+}

@@ -1,0 +1,193 @@
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Args;
+
+/// A span's part in a conversation between processes, as OpenTelemetry defines it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub enum SpanKind {
+    Internal,
+    Server,
+    Client,
+    Producer,
+    Consumer,
+}
+
+impl SpanKind {
+    /// Reads `server`, `Server`, `SPAN_KIND_SERVER` and so on.
+    pub fn parse(text: &str) -> Option<Self> {
+        let word = text.trim_matches('"').rsplit(['_', ':']).next()?;
+        let kinds = [
+            ("server", Self::Server),
+            ("client", Self::Client),
+            ("internal", Self::Internal),
+            ("producer", Self::Producer),
+            ("consumer", Self::Consumer),
+        ];
+        kinds.into_iter().find(|(name, _)| word.eq_ignore_ascii_case(name)).map(|(_, kind)| kind)
+    }
+}
+
+/// What a call talks to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Protocol {
+    Sql,
+    Cache,
+    Http,
+    Rpc,
+    Other,
+}
+
+/// One piece of a [`Label`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Part {
+    /// Replaces the span's name.
+    Name,
+    /// Follows the span's name.
+    Qualifier,
+    /// A SQL statement.
+    Statement,
+    /// A cache command with its key pattern.
+    Command,
+    /// The kind of database.
+    Database,
+    /// A database operation.
+    Operation,
+    /// A table or collection.
+    Collection,
+    /// An HTTP method.
+    Method,
+    /// The route that the application reported.
+    Route,
+    /// A URL's path, with placeholders for ids.
+    Path,
+    /// The host in an absolute URL.
+    Authority,
+    /// The host named by a field of its own.
+    Host,
+    /// An RPC service.
+    RpcService,
+    /// An RPC method.
+    RpcMethod,
+}
+
+/// The redacted fields that say what a span is. Calls of one shape have equal labels.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Label {
+    /// The kind that the span declared.
+    pub kind: Option<SpanKind>,
+    parts: Vec<(Part, Arc<str>)>,
+}
+
+impl Label {
+    /// The text of one part.
+    pub fn get(&self, part: Part) -> Option<&str> {
+        self.parts.iter().find(|(known, _)| *known == part).map(|(_, text)| &**text)
+    }
+
+    /// Sets one part.
+    pub fn set(&mut self, part: Part, text: impl Into<Arc<str>>) {
+        match self.parts.binary_search_by_key(&part, |(known, _)| *known) {
+            Ok(at) => self.parts[at].1 = text.into(),
+            Err(at) => self.parts.insert(at, (part, text.into())),
+        }
+    }
+
+    /// Lays fields that were recorded later over these.
+    pub fn merge(&mut self, later: &Self) {
+        self.kind = later.kind.or(self.kind);
+        later.parts.iter().for_each(|(part, text)| self.set(*part, text.clone()));
+    }
+
+    fn has(&self, part: Part) -> bool {
+        self.get(part).is_some()
+    }
+
+    /// Whether the span serves a request, by its kind or by its HTTP fields.
+    pub fn is_server(&self) -> bool {
+        match self.kind {
+            Some(kind) => kind == SpanKind::Server,
+            // Without a kind, only clients record an absolute URL and no route.
+            None => {
+                self.has(Part::Method)
+                    && (self.has(Part::Route) || self.has(Part::Path) && !self.has(Part::Authority))
+            }
+        }
+    }
+
+    /// What the span calls, if it is a call.
+    pub fn protocol(&self) -> Option<Protocol> {
+        let outbound = matches!(self.kind, Some(SpanKind::Client | SpanKind::Producer));
+        let database = self.get(Part::Database);
+        if self.is_server() || self.kind == Some(SpanKind::Consumer) {
+            None
+        } else if self.has(Part::Statement) {
+            Some(Protocol::Sql)
+        } else if self.has(Part::Command) || database.is_some_and(is_cache) {
+            Some(Protocol::Cache)
+        } else if self.has(Part::RpcMethod) {
+            Some(Protocol::Rpc)
+        } else if self.has(Part::Method) && (outbound || self.has(Part::Authority)) {
+            Some(Protocol::Http)
+        } else {
+            (outbound || database.is_some()).then_some(Protocol::Other)
+        }
+    }
+
+    /// The statement, route or method that names the span better than its own name does.
+    pub fn subject(&self) -> Option<String> {
+        if let Some(text) = self.get(Part::Statement).or(self.get(Part::Command)) {
+            return Some(text.to_owned());
+        }
+        if let Some(method) = self.get(Part::RpcMethod) {
+            let service = self.get(Part::RpcService);
+            return Some(service.map_or(method.to_owned(), |name| format!("{name}/{method}")));
+        }
+        if let Some((operation, table)) = self.get(Part::Operation).zip(self.get(Part::Collection)) {
+            return Some(format!("{operation} {table}"));
+        }
+        let method = self.get(Part::Method)?;
+        let path = self.get(Part::Route).or(self.get(Part::Path))?;
+        let host = self.get(Part::Authority).or(self.get(Part::Host)).filter(|_| !self.is_server());
+        Some(format!("{method} {}{path}", host.unwrap_or_default()))
+    }
+}
+
+pub(crate) fn is_cache(database: &str) -> bool {
+    matches!(database, "redis" | "valkey" | "memcached")
+}
+
+/// What differs between two calls of one shape.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Details {
+    /// It ended in an error.
+    pub failed: bool,
+    /// Rows returned or changed.
+    pub rows: Option<u64>,
+    /// The length of its longest `IN` or `VALUES` list, or its declared batch size.
+    pub batch: Option<u64>,
+    /// A literal `LIMIT`.
+    pub limit: Option<u64>,
+    /// A literal `OFFSET`.
+    pub offset: Option<u64>,
+    /// Its hashed arguments.
+    pub args: Args,
+    /// `name=value` for each field that the user asked to keep.
+    pub kept: Vec<String>,
+}
+
+impl Details {
+    /// Lays fields that were recorded later over these.
+    pub fn merge(&mut self, later: Self) {
+        self.failed |= later.failed;
+        self.rows = later.rows.or(self.rows);
+        self.batch = later.batch.or(self.batch);
+        self.limit = later.limit.or(self.limit);
+        self.offset = later.offset.or(self.offset);
+        self.args.merge(&later.args);
+        self.kept.extend(later.kept);
+    }
+}

@@ -1,0 +1,24 @@
+//! What the spanscope recorder and analyzer must agree on: the records of a capture, the chunks
+//! that hold them, and how a span's fields become a label with no user values in it.
+//!
+//! `docs/capture-format.md` describes the bytes.
+
+mod args;
+mod chunk;
+mod field;
+mod label;
+mod record;
+mod redact;
+mod span;
+mod time;
+
+pub use args::{ArgHash, ArgHasher, Args};
+pub use chunk::{Chunk, ChunkReader, ChunkWriter, MAGIC, ReadError, VERSION, file_header};
+pub use field::Field;
+pub use label::{Details, Label, Part, Protocol, SpanKind};
+pub use record::{
+    Call, Ending, LabelIndex, Notice, Progress, Record, RuntimeSample, Site, SiteId, SpanFields,
+};
+pub use redact::{Backend, MAX_TEXT_BYTES, Redactor, redact_name};
+pub use span::{Driver, SpanDecoder, SpanEncoder, SpanFlags, SpanId, SpanRecord};
+pub use time::Nanos;

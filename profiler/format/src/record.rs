@@ -1,0 +1,149 @@
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Details, Driver, Label, Nanos, SpanId};
+
+/// One entry of a chunk. The order of variants and fields is the wire format: add variants at the
+/// end, and change nothing else.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Record<'a> {
+    /// The first record of every chunk.
+    Progress(Progress),
+    /// Defines a call site, before the chunk's first span that uses it.
+    Site(#[serde(borrow)] Site<'a>),
+    /// Defines the chunk's next [`LabelIndex`], counting from 0.
+    Label(Cow<'a, Label>),
+    /// Spans packed by a [`SpanEncoder`](crate::SpanEncoder).
+    Spans(#[serde(with = "serde_bytes")] &'a [u8]),
+    /// Fields of a span, whose own record may be in another chunk.
+    Fields(SpanFields),
+    /// A call that a driver timed.
+    Call(Call),
+    /// `span` follows from `cause`.
+    #[allow(missing_docs)]
+    Follows { span: SpanId, cause: SpanId },
+    /// The state of a tokio runtime.
+    Runtime(RuntimeSample),
+    /// Something that the capture lacks.
+    Notice(Notice),
+    /// The last record of a capture that was closed.
+    End(Ending),
+}
+
+/// The period that a chunk covers, and totals since the recording began.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Progress {
+    /// When the recording began, since the Unix epoch. All other times count from here.
+    pub origin: Nanos,
+    /// When the previous chunk was collected.
+    pub since: Nanos,
+    /// When this one was.
+    pub until: Nanos,
+    /// Spans and calls refused for lack of room.
+    pub dropped: u64,
+    /// Spans and calls left out by sampling.
+    pub sampled_out: u64,
+}
+
+/// Names a call site throughout one capture.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct SiteId(pub u32);
+
+/// Where a span is written in the code.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct Site<'a> {
+    pub id: SiteId,
+    pub name: &'a str,
+    pub target: &'a str,
+    pub file: Option<&'a str>,
+    pub line: Option<u32>,
+}
+
+/// Names a label within one chunk.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LabelIndex(pub u32);
+
+/// Fields that a span was given at one moment.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct SpanFields {
+    pub span: SpanId,
+    pub label: LabelIndex,
+    pub details: Details,
+}
+
+/// A call that is known from a driver's report, not from a span.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct Call {
+    pub parent: Option<SpanId>,
+    pub driver: Driver,
+    pub start: Nanos,
+    pub duration: Nanos,
+    pub label: LabelIndex,
+    pub details: Details,
+}
+
+/// One reading of a tokio runtime.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RuntimeSample {
+    /// Runtimes are numbered from 1 as they are found.
+    pub runtime: u32,
+    /// When it was taken.
+    pub at: Nanos,
+    /// The time since the last reading.
+    pub interval: Nanos,
+    /// The time that workers spent working in that interval, summed.
+    pub busy: Nanos,
+    /// Worker threads.
+    pub workers: u32,
+    /// Tasks alive.
+    pub tasks: u64,
+    /// Tasks in the global queue.
+    pub queue_depth: u64,
+}
+
+/// A reason why a capture holds less than its user expects.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Notice {
+    /// A filter on the whole subscriber rejects sqlx's events.
+    GlobalFilter,
+    /// `tracing` was built without DEBUG events.
+    CompiledOut,
+    /// Every statement came from sqlx's slow-statement warning.
+    OnlySlowStatements,
+}
+
+impl Notice {
+    /// The cause and the edit that mends it, for start-up and for the report.
+    pub fn advice(self) -> &'static str {
+        match self {
+            Self::GlobalFilter => {
+                "SQL statements and DEBUG spans are hidden by a global filter. Replace \
+                 `registry().with(filter).with(layers).with(spanscope::layer()).init()` with \
+                 `spanscope::init_with(filter, layers)`."
+            }
+            Self::CompiledOut => {
+                "SQL statements and DEBUG spans are compiled out. Remove the `max_level_*` or \
+                 `release_max_level_*` feature from the `tracing` dependency, or raise it to \
+                 `release_max_level_debug`."
+            }
+            Self::OnlySlowStatements => {
+                "only slow SQL statements were seen, so statement logging is probably off. Use \
+                 `log_statements(LevelFilter::Debug)` on sqlx's connect options, or \
+                 `sqlx_logging(true)` on sea-orm's."
+            }
+        }
+    }
+}
+
+/// Why a recording ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Ending {
+    /// The process exited, or asked for the end.
+    Finished,
+    /// The file reached its size limit while the process went on.
+    SizeLimit,
+}

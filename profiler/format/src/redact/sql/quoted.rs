@@ -1,0 +1,71 @@
+//! MySQL and SQLite accept `"text"` as a string, so it stays only where it must be a name.
+
+use super::lex::{Kind, Piece};
+
+const BEFORE_A_NAME: &[&str] = &[
+    ".", "AS", "COLUMN", "CONSTRAINT", "EXISTS", "INDEX", "INTO", "JOIN", "REFERENCES",
+    "SAVEPOINT", "TABLE", "TRUNCATE", "UPDATE", "VIEW",
+];
+const COMPARISONS: &[&str] = &["=", "<", ">", "<=", ">=", "<>", "!="];
+
+pub(super) fn hide_possible_strings(pieces: &mut [Piece]) {
+    let mut clause = Clause::Other;
+    // For each open bracket, whether a query began in it: `TRIM(x FROM "text")` names no table.
+    let mut in_query = vec![true];
+    for at in 0..pieces.len() {
+        let (before, rest) = pieces.split_at_mut(at);
+        let [piece, after @ ..] = rest else { continue };
+        clause = clause.after(piece);
+        if piece.is("(") {
+            in_query.push(after.first().is_some_and(|next| next.is_any(&["SELECT", "WITH"])));
+        } else if piece.is(")") {
+            in_query.pop();
+        } else if piece.kind == Kind::DoubleQuoted
+            && !is_name(before, after, clause, in_query.last() == Some(&true))
+        {
+            piece.kind = Kind::Literal;
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Clause {
+    /// From `INTO` to the end of the column list.
+    Columns,
+    /// After `SET`.
+    Assignments,
+    Other,
+}
+
+impl Clause {
+    fn after(self, piece: &Piece) -> Self {
+        if piece.is("INTO") {
+            Self::Columns
+        } else if piece.is("SET") {
+            Self::Assignments
+        } else if piece.is_any(&["(", ","]) && self == Self::Columns
+            || !piece.is_any(&["(", ";", "VALUES", "VALUE", "SELECT", "WHERE", "FROM"])
+                && !piece.is_any(&["OUTFILE", "DUMPFILE", "TABLE"])
+                && !(piece.is(")") && self == Self::Columns)
+        {
+            self
+        } else {
+            Self::Other
+        }
+    }
+}
+
+fn is_name(before: &[Piece], after: &[Piece], clause: Clause, in_query: bool) -> bool {
+    let Some(previous) = before.last() else { return false };
+    let next_is = |texts: &[&str]| after.first().is_some_and(|next| next.is_any(texts));
+    let follows_distinct = before.len() >= 2 && before[before.len() - 2].is("DISTINCT");
+    previous.is_any(BEFORE_A_NAME)
+        || previous.is("FROM") && in_query && !follows_distinct
+        || next_is(&["."])
+        || clause == Clause::Columns
+        || clause == Clause::Assignments && previous.is_any(&["SET", ","]) && next_is(&["="])
+        // A query does not compare one value with another.
+        || previous.is_any(&["WHERE", "AND", "OR", "ON"])
+            && next_is(COMPARISONS)
+            && after.get(1).is_some_and(Piece::is_value)
+}

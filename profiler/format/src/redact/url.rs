@@ -1,0 +1,118 @@
+//! URLs lose their credentials, query, fragment and the ids in their path.
+
+use super::words::{is_evident_value, is_plain_word};
+use crate::{ArgHasher, Args};
+
+pub(super) const METHODS: [&str; 10] =
+    ["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS", "CONNECT", "TRACE", "QUERY"];
+
+const ID: &str = "{id}";
+const MAX_SEGMENTS: usize = 16;
+
+/// Words that usually name an action or a view where a collection's member could stand.
+const ACTIONS: &[&str] = &[
+    "active", "add", "all", "batch", "bulk", "check", "count", "create", "current", "delete",
+    "detail", "details", "edit", "export", "featured", "health", "import", "info", "latest",
+    "list", "login", "logout", "lookup", "me", "new", "popular", "query", "recent", "register",
+    "remove", "search", "stats", "status", "summary", "sync", "top", "update", "upload",
+];
+
+/// Singular words that an id follows, as it follows any plural.
+const OWNERS: &[&str] = &[
+    "account", "customer", "invite", "key", "org", "profile", "reset", "secret", "session",
+    "tenant", "token", "u", "user", "verify",
+];
+
+/// The pieces of a URL or of a request target. Recorded URLs are often relative or malformed, so a
+/// strict parser would refuse the very ones that need care.
+pub(super) struct Url<'a> {
+    pub is_absolute: bool,
+    pub host: &'a str,
+    pub path: &'a str,
+    pub query: &'a str,
+}
+
+impl<'a> Url<'a> {
+    pub fn split(text: &'a str) -> Self {
+        let scheme = text.split_once("://").filter(|(scheme, _)| !scheme.contains(['/', '?']));
+        let mut rest = scheme.map_or(text, |(_, rest)| rest);
+        let host_end = |text: &str| text.find(['/', '?', '#']).unwrap_or(text.len());
+        // A password with an unescaped `/`, `?` or `#` leaves something that is no port.
+        let first = &rest[..host_end(rest)];
+        let is_broken = !first.contains(['@', '['])
+            && first.split_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_err());
+        if let Some(at) = if is_broken { rest.rfind('@') } else { first.rfind('@') } {
+            rest = &rest[at + 1..];
+        }
+        let (host, rest) = rest.split_at(host_end(rest));
+        let rest = rest.split('#').next().unwrap_or_default();
+        let (path, query) = rest.split_once('?').unwrap_or((rest, ""));
+        let path = if path.is_empty() && scheme.is_some() { "/" } else { path };
+        Self { is_absolute: scheme.is_some(), host, path, query }
+    }
+}
+
+/// Redacts the path of a real request. A segment stays only if it reads as a word of the route.
+pub(super) fn redact_path(path: &str, mut on_id: impl FnMut(&str)) -> String {
+    if is_grpc_method(path) {
+        return path.to_owned();
+    }
+    let mut expects_id = false;
+    let segments = path.split('/').take(MAX_SEGMENTS).map(|segment| {
+        let is_word = is_plain_word(without_extension(segment))
+            && (!expects_id || segment.starts_with('_') || ACTIONS.contains(&segment));
+        let stays = is_word || segment.is_empty() || is_placeholder(segment);
+        expects_id = is_word && (is_plural(segment) || OWNERS.contains(&segment));
+        if !stays {
+            on_id(segment);
+        }
+        if stays { segment } else { ID }
+    });
+    segments.collect::<Vec<_>>().join("/")
+}
+
+/// Redacts what claims to be a route. Some services put the real path there.
+pub(super) fn redact_route(route: &str) -> String {
+    let url = Url::split(route);
+    if url.is_absolute {
+        return format!("{}{}", url.host, redact_path(url.path, |_| {}));
+    }
+    let path = route.split(['?', '#']).next().unwrap_or_default();
+    let segments = path.split('/').take(MAX_SEGMENTS);
+    let keep = |segment| if is_evident_value(segment) { ID } else { segment };
+    segments.map(keep).collect::<Vec<_>>().join("/")
+}
+
+pub(super) fn hash_query(query: &str, hasher: &ArgHasher, args: &mut Args) {
+    for pair in query.split('&').filter(|pair| !pair.is_empty()) {
+        args.push(hasher.text(pair.split_once('=').map_or(pair, |(_, value)| value)));
+    }
+}
+
+fn is_plural(word: &str) -> bool {
+    word.ends_with('s') && !["ss", "us", "is", "ics"].iter().any(|end| word.ends_with(end))
+}
+
+fn is_placeholder(segment: &str) -> bool {
+    let name = segment.strip_prefix('{').and_then(|rest| rest.strip_suffix('}'));
+    name.or(segment.strip_prefix(':')).is_some_and(is_plain_word)
+}
+
+fn without_extension(segment: &str) -> &str {
+    match segment.rsplit_once('.') {
+        Some((stem, "css" | "html" | "ico" | "js" | "json" | "php" | "txt" | "xml")) => stem,
+        _ => segment,
+    }
+}
+
+/// `/package.Service/Method`
+fn is_grpc_method(path: &str) -> bool {
+    let is_type = |name: &str| {
+        name.starts_with(|first: char| first.is_ascii_uppercase())
+            && name.bytes().all(|byte| byte.is_ascii_alphabetic())
+    };
+    let Some((service, method)) = path.trim_start_matches('/').split_once('/') else { return false };
+    service.rsplit_once('.').is_some_and(|(package, service)| {
+        package.split('.').all(is_plain_word) && is_type(service) && is_type(method)
+    })
+}

@@ -1,0 +1,297 @@
+//! Spans are nearly all of a capture, so they have a packing of their own. Each field is a varint,
+//! and "delta" is the zigzag difference from the same field of the block's previous span.
+//!
+//! | Field | Present |
+//! |---|---|
+//! | layout byte: bits 0-2 count the arguments, then `UNSEEN`, `MOVED`, `POLLED`, `UNUSUAL` | always |
+//! | id (delta), id minus parent (zigzag, 0 for none), site | always |
+//! | start (delta), duration, start minus creation | always |
+//! | driver (delta), thread | if `MOVED` |
+//! | entries, duration minus busy, busy minus longest entry | if `POLLED` |
+//! | flags byte | if `UNUSUAL` |
+//! | four bytes per argument | |
+
+use std::num::NonZeroU64;
+
+use postcard::ser_flavors::Flavor;
+use serde::{Deserialize, Serialize};
+
+use crate::{ArgHash, Args, Nanos, SiteId};
+
+/// Names a span throughout one capture. Unlike `tracing`'s ids, it is never reused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct SpanId(pub NonZeroU64);
+
+/// What runs a span: a tokio task, or else a thread.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Serialize, Deserialize)]
+pub struct Driver(u64);
+
+impl Driver {
+    /// The task with this id.
+    #[inline]
+    pub const fn task(id: u64) -> Self {
+        Self(id << 1 | 1)
+    }
+
+    /// The thread with this number, counting from 1. The default driver is "some thread".
+    #[inline]
+    pub const fn thread(number: u32) -> Self {
+        Self((number as u64) << 1)
+    }
+
+    /// Whether it is a task.
+    #[inline]
+    pub const fn is_task(self) -> bool {
+        self.0 & 1 == 1
+    }
+}
+
+/// What is unusual about a span.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct SpanFlags {
+    /// An error was logged in it.
+    pub failed: bool,
+    /// Another task or thread than its creator entered it first, so it waited in a queue.
+    pub queued: bool,
+    /// Some of its children were not recorded.
+    pub has_gaps: bool,
+    /// It has not closed. A later record of the same span replaces this one.
+    pub open: bool,
+    /// It was entered when this record was made.
+    pub running: bool,
+}
+
+impl SpanFlags {
+    #[inline]
+    fn to_byte(self) -> u8 {
+        let flags = [self.running, self.open, self.has_gaps, self.queued, self.failed];
+        flags.into_iter().fold(0, |byte, flag| byte << 1 | u8::from(flag))
+    }
+
+    #[inline]
+    fn from_byte(byte: u8) -> Self {
+        let [failed, queued, has_gaps, open, running] = [0, 1, 2, 3, 4].map(|at| byte >> at & 1 == 1);
+        Self { failed, queued, has_gaps, open, running }
+    }
+}
+
+/// The timing of one span.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SpanRecord {
+    /// The span.
+    pub id: SpanId,
+    /// Its nearest recorded ancestor.
+    pub parent: Option<SpanId>,
+    /// Its place in the code.
+    pub site: SiteId,
+    /// When it was created.
+    pub created: Nanos,
+    /// Its first entry, or its creation if it was never entered.
+    pub start: Nanos,
+    /// The last exit by its driver, or its close if it was never entered.
+    pub end: Nanos,
+    /// How long its driver had it entered.
+    pub busy: Nanos,
+    /// How often: once per poll, and once more when an instrumented future is dropped.
+    pub entries: u32,
+    /// The longest of those entries.
+    pub longest_entry: Nanos,
+    /// The task or thread that drove it.
+    pub driver: Driver,
+    /// The thread on which it was last entered.
+    pub thread: u32,
+    /// Its hashed primitive fields.
+    pub args: Args,
+    /// What is unusual about it.
+    pub flags: SpanFlags,
+}
+
+const ARG_COUNT: u8 = 0b111;
+const UNSEEN: u8 = 1 << 3;
+const MOVED: u8 = 1 << 4;
+const POLLED: u8 = 1 << 5;
+const UNUSUAL: u8 = 1 << 6;
+
+#[derive(Debug, Default)]
+struct Previous {
+    id: u64,
+    start: u64,
+    driver: u64,
+    thread: u32,
+}
+
+#[inline]
+fn delta(previous: &mut u64, value: u64) -> i64 {
+    value.wrapping_sub(std::mem::replace(previous, value)) as i64
+}
+
+#[inline]
+fn undelta(previous: &mut u64, delta: i64) -> u64 {
+    *previous = previous.wrapping_add(delta as u64);
+    *previous
+}
+
+/// Lets postcard append to a borrowed vector.
+struct Append<'a>(&'a mut Vec<u8>);
+
+impl Flavor for Append<'_> {
+    type Output = ();
+
+    #[inline]
+    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
+        self.0.push(byte);
+        Ok(())
+    }
+
+    #[inline]
+    fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
+        // Most writes are varints of a byte or two, for which a call to memcpy costs more.
+        if bytes.len() <= 10 {
+            bytes.iter().for_each(|byte| self.0.push(*byte));
+        } else {
+            self.0.extend_from_slice(bytes);
+        }
+        Ok(())
+    }
+
+    fn finalize(self) -> postcard::Result<()> {
+        Ok(())
+    }
+}
+
+#[inline]
+pub(crate) fn put(bytes: &mut Vec<u8>, value: &impl Serialize) {
+    let written = postcard::serialize_with_flavor(value, Append(bytes));
+    debug_assert!(written.is_ok(), "a vector takes any value of known length");
+}
+
+#[inline]
+pub(crate) fn take<'a, T: Deserialize<'a>>(bytes: &mut &'a [u8]) -> Option<T> {
+    let (value, rest) = postcard::take_from_bytes(bytes).ok()?;
+    *bytes = rest;
+    Some(value)
+}
+
+/// Packs spans into a block for [`Record::Spans`](crate::Record::Spans).
+#[derive(Debug, Default)]
+pub struct SpanEncoder {
+    bytes: Vec<u8>,
+    previous: Previous,
+}
+
+impl SpanEncoder {
+    /// Appends a span.
+    #[inline]
+    pub fn push(&mut self, span: &SpanRecord) {
+        let Self { bytes, previous } = self;
+        let duration = span.end - span.start;
+        let flags = span.flags.to_byte();
+        let moved = span.driver.0 != previous.driver || span.thread != previous.thread;
+        let polled = span.entries != 1 || span.busy != duration;
+        let bit = |set: bool, bit: u8| if set { bit } else { 0 };
+        bytes.push(
+            span.args.hashes().len() as u8
+                | bit(span.args.unseen, UNSEEN)
+                | bit(moved, MOVED)
+                | bit(polled, POLLED)
+                | bit(flags != 0, UNUSUAL),
+        );
+
+        let id = span.id.0.get();
+        let to_parent = span.parent.map_or(0, |parent| id.wrapping_sub(parent.0.get()) as i64);
+        put(bytes, &(delta(&mut previous.id, id), to_parent, span.site));
+        put(bytes, &(delta(&mut previous.start, span.start.0), duration, span.start - span.created));
+        if moved {
+            previous.thread = span.thread;
+            put(bytes, &(delta(&mut previous.driver, span.driver.0), span.thread));
+        }
+        if polled {
+            put(bytes, &(span.entries, duration - span.busy, span.busy - span.longest_entry));
+        }
+        if flags != 0 {
+            bytes.push(flags);
+        }
+        span.args.hashes().iter().for_each(|hash| bytes.extend_from_slice(&hash.0));
+    }
+
+    /// The block so far.
+    #[inline]
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// Starts a new block, keeping up to `capacity` bytes of memory for it.
+    pub fn reset(&mut self, capacity: usize) {
+        self.bytes.clear();
+        self.bytes.shrink_to(capacity);
+        self.previous = Previous::default();
+    }
+}
+
+/// Unpacks a block. It yields `None` for bytes that are not a span, and then ends.
+#[derive(Debug)]
+pub struct SpanDecoder<'a> {
+    bytes: &'a [u8],
+    previous: Previous,
+}
+
+impl<'a> SpanDecoder<'a> {
+    /// Starts at the beginning of a block.
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Self { bytes, previous: Previous::default() }
+    }
+
+    #[inline]
+    fn decode(&mut self) -> Option<SpanRecord> {
+        let Self { bytes, previous } = self;
+        let (layout, id, to_parent, site): (u8, i64, i64, SiteId) = take(bytes)?;
+        let (start, duration, waited): (i64, Nanos, Nanos) = take(bytes)?;
+        let id = undelta(&mut previous.id, id);
+        let start = Nanos(undelta(&mut previous.start, start));
+        if layout & MOVED != 0 {
+            undelta(&mut previous.driver, take(bytes)?);
+            previous.thread = take(bytes)?;
+        }
+        let (entries, idle, other_entries) =
+            if layout & POLLED != 0 { take(bytes)? } else { (1, Nanos::ZERO, Nanos::ZERO) };
+        let flags = if layout & UNUSUAL != 0 { take(bytes)? } else { 0 };
+        let mut args = Args::default();
+        args.unseen = layout & UNSEEN != 0;
+        for _ in 0..layout & ARG_COUNT {
+            args.push(take::<ArgHash>(bytes)?);
+        }
+        let parent = NonZeroU64::new(id.wrapping_sub(to_parent as u64)).filter(|_| to_parent != 0);
+        Some(SpanRecord {
+            id: SpanId(NonZeroU64::new(id)?),
+            parent: parent.map(SpanId),
+            site,
+            created: start - waited,
+            start,
+            end: start + duration,
+            busy: duration - idle,
+            entries,
+            longest_entry: duration - idle - other_entries,
+            driver: Driver(previous.driver),
+            thread: previous.thread,
+            args,
+            flags: SpanFlags::from_byte(flags),
+        })
+    }
+}
+
+impl Iterator for SpanDecoder<'_> {
+    type Item = Option<SpanRecord>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.bytes.is_empty() {
+            return None;
+        }
+        let span = self.decode();
+        if span.is_none() {
+            self.bytes = &[];
+        }
+        Some(span)
+    }
+}
