@@ -1,0 +1,165 @@
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tracing::Subscriber;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::{Filter, Layer};
+use tracing_subscriber::registry::{LookupSpan, Registry};
+
+use crate::fields::FieldPolicy;
+use crate::filter::SpanSelection;
+use crate::layer::ProfilerLayer;
+use crate::output::Output;
+use crate::recorder::Recorder;
+use crate::{exit, install, warn, writer};
+
+/// The profiler's settings.
+///
+/// ```no_run
+/// let profiler = spanscope::builder().output("sync.spanscope").name_by("job.kind").init();
+/// // … the work …
+/// profiler.finish();
+/// ```
+#[derive(Clone, Debug)]
+#[must_use = "nothing happens until `init`, `init_with` or `build`"]
+pub struct Builder {
+    output: Option<PathBuf>,
+    spans: Option<Targets>,
+    fields: FieldPolicy,
+    sample: f64,
+    max_file_bytes: u64,
+    max_buffer_bytes: usize,
+}
+
+impl Default for Builder {
+    fn default() -> Self {
+        Self {
+            output: None,
+            spans: None,
+            fields: FieldPolicy::default(),
+            sample: 1.0,
+            max_file_bytes: 4 << 30,
+            max_buffer_bytes: 16 << 20,
+        }
+    }
+}
+
+impl Builder {
+    /// Records to this file, or to a new file in this folder, unless `SPANSCOPE_OUT` names another.
+    pub fn output(mut self, path: impl Into<PathBuf>) -> Self {
+        self.output = Some(path.into());
+        self
+    }
+
+    /// Records only this fraction of requests, each one whole.
+    pub fn sample(mut self, fraction: f64) -> Self {
+        self.sample = fraction;
+        self
+    }
+
+    /// Records the spans that `targets` enables. The default is DEBUG and above, without those of
+    /// h2, hyper, tokio and tower. SQL statements are recorded either way.
+    pub fn span_filter(mut self, targets: Targets) -> Self {
+        self.spans = Some(targets);
+        self
+    }
+
+    /// Stores this field's value in clear. Findings show it for their example request.
+    pub fn keep_field(mut self, name: impl Into<String>) -> Self {
+        self.fields.kept.push(name.into());
+        self
+    }
+
+    /// Adds this field's value, in clear, to its span's name, so that `job` with `kind = "email"`
+    /// becomes the endpoint `job email`.
+    pub fn name_by(mut self, name: impl Into<String>) -> Self {
+        self.fields.naming.push(name.into());
+        self
+    }
+
+    /// Stops recording when the file reaches this size. The default is 4 GiB.
+    pub fn max_file_bytes(mut self, bytes: u64) -> Self {
+        self.max_file_bytes = bytes;
+        self
+    }
+
+    /// Bounds the memory for records that wait for the disk. From half of it on, new requests are
+    /// counted and not recorded. The default is 16 MiB.
+    pub fn max_buffer_bytes(mut self, bytes: usize) -> Self {
+        self.max_buffer_bytes = bytes;
+        self
+    }
+
+    /// Does what [`init`](crate::init) does, with these settings.
+    pub fn init(self) -> Handle {
+        self.init_with(install::log_filter(), install::log_layer())
+    }
+
+    /// Does what [`init_with`](crate::init_with) does, with these settings.
+    pub fn init_with<F, L>(self, filter: F, layers: L) -> Handle
+    where
+        F: Filter<Registry> + Layer<Registry> + Send + Sync,
+        L: Layer<Registry> + Send + Sync,
+    {
+        let handle = Handle(self.start());
+        if install::set_global(filter, layers, handle.0.clone()).is_err() {
+            warn(
+                "another tracing subscriber is already installed, so nothing is recorded. Put \
+                 `spanscope::init()` or `spanscope::init_with(filter, layers)` in its place.",
+            );
+            handle.finish();
+        }
+        handle
+    }
+
+    /// Makes what [`layer`](crate::layer) makes, with these settings.
+    pub fn build<S>(self) -> (impl Layer<S> + Send + Sync, Handle)
+    where
+        S: Subscriber + for<'a> LookupSpan<'a>,
+    {
+        let recorder = self.start();
+        (recorder.clone().map(ProfilerLayer::new), Handle(recorder))
+    }
+
+    fn start(self) -> Option<Arc<Recorder>> {
+        let from_environment = std::env::var_os("SPANSCOPE_OUT").filter(|path| !path.is_empty());
+        let path = from_environment.map(PathBuf::from).or(self.output)?;
+        let started = Output::create(&path, self.max_file_bytes).and_then(|output| {
+            let spans = SpanSelection::new(self.spans);
+            let recorder =
+                Arc::new(Recorder::new(spans, self.fields, self.sample, self.max_buffer_bytes));
+            writer::spawn(recorder.clone(), output)?;
+            exit::finish_at_exit(&recorder);
+            Ok(recorder)
+        });
+        let path = path.display();
+        started.inspect_err(|error| warn(format_args!("cannot record to {path}: {error}"))).ok()
+    }
+}
+
+/// Controls a recording. Dropping it changes nothing.
+#[derive(Clone)]
+pub struct Handle(Option<Arc<Recorder>>);
+
+impl Handle {
+    /// Whether spans are being recorded.
+    pub fn is_recording(&self) -> bool {
+        self.0.as_ref().is_some_and(|recorder| recorder.control.is_recording())
+    }
+
+    /// Waits until everything so far is in the file, or for five seconds if the disk is stuck.
+    pub fn flush(&self) {
+        self.0.iter().for_each(|recorder| recorder.control.flush());
+    }
+
+    /// Flushes, closes the file and stops recording, as happens by itself at exit.
+    pub fn finish(&self) {
+        self.0.iter().for_each(|recorder| recorder.control.finish());
+    }
+}
+
+impl std::fmt::Debug for Handle {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_struct("Handle").field("is_recording", &self.is_recording()).finish()
+    }
+}

@@ -1,0 +1,60 @@
+//! Sets the global subscriber.
+
+use std::sync::Arc;
+
+use tracing::subscriber::{SetGlobalDefaultError, set_global_default};
+use tracing::{Event, Level};
+use tracing_log::{AsLog, LogTracer};
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::layer::{Context, Filter, Layer, SubscriberExt};
+use tracing_subscriber::registry::Registry;
+
+use crate::layer::ProfilerLayer;
+use crate::recorder::Recorder;
+use crate::{thread, warn};
+
+pub(crate) fn set_global<F, L>(
+    filter: F,
+    layers: L,
+    recorder: Option<Arc<Recorder>>,
+) -> Result<(), SetGlobalDefaultError>
+where
+    F: Filter<Registry> + Layer<Registry> + Send + Sync,
+    L: Layer<Registry> + Send + Sync,
+{
+    // The profiler wants nothing from `log`, so that level stays the host's.
+    let log_level = Filter::max_level_hint(&filter).unwrap_or(LevelFilter::TRACE).as_log();
+    let registry = Registry::default();
+    match recorder {
+        None => set_global_default(registry.with(layers.and_then(filter))),
+        // The host's layers come first: a `Debug` that logs while the profiler reads a field would
+        // make tracing forget that their filter said no.
+        Some(recorder) => set_global_default(
+            registry.with(layers.with_filter(filter)).with(ProfilerLayer::new(recorder)),
+        ),
+    }?;
+    // A host that has set a `log` logger keeps it.
+    let _ = LogTracer::builder().with_max_level(log_level).init();
+    Ok(())
+}
+
+pub(crate) fn log_filter() -> Targets {
+    let parsed = std::env::var("RUST_LOG").ok().and_then(|directives| {
+        directives.parse().inspect_err(|error| warn(format_args!("ignoring RUST_LOG: {error}"))).ok()
+    });
+    parsed.unwrap_or_else(|| Targets::new().with_default(Level::INFO))
+}
+
+pub(crate) fn log_layer() -> impl Layer<Registry> + Send + Sync {
+    tracing_subscriber::fmt::layer().and_then(SkipInTeardown)
+}
+
+/// The `fmt` layer aborts the process if it is given an event after its thread-local buffer is
+/// gone (tracing#3239).
+struct SkipInTeardown;
+
+impl Layer<Registry> for SkipInTeardown {
+    fn event_enabled(&self, _: &Event<'_>, _: Context<'_, Registry>) -> bool {
+        thread::can_format_events()
+    }
+}

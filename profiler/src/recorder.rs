@@ -1,0 +1,267 @@
+//! What happens on the host's threads: a span is timed in the table of open spans, and becomes one
+//! record when it closes.
+
+use std::sync::OnceLock;
+use std::time::SystemTime;
+
+use spanscope_format::{ArgHasher, Driver, Nanos, SpanId};
+use tracing::dispatcher::WeakDispatch;
+use tracing::span::{Attributes, Id, Record};
+use tracing::{Dispatch, Event};
+
+use crate::admission::{self, Admission, LONG_LIVED, Newcomer, Parent, Pressure};
+use crate::buffer::{Buffers, Owner, TimedCall, Wake};
+use crate::control::Control;
+use crate::fields::{FieldPolicy, FieldReader, FieldTexts};
+use crate::filter::SpanSelection;
+use crate::open_spans::{OpenSpan, OpenSpans};
+use crate::runtimes::Runtimes;
+use crate::sqlx::{self, StatementReader};
+use crate::thread;
+
+/// The ways to find the span that something happened in.
+pub(crate) struct Lineage<F> {
+    /// Quick to get, but it may be a span that only another layer wanted.
+    pub nearest: Option<Id>,
+    pub nearest_wanted: F,
+}
+
+/// Where a new span or call stands.
+struct Place {
+    parent: Option<SpanId>,
+    admission: Admission,
+    in_request: bool,
+}
+
+pub(crate) struct Recorder {
+    pub spans: SpanSelection,
+    pub control: Control,
+    pub buffers: Buffers,
+    pub runtimes: Runtimes,
+    pub hasher: ArgHasher,
+    /// The start of the recording, since the Unix epoch.
+    pub origin: Nanos,
+    open: OpenSpans,
+    fields: FieldPolicy,
+    sample: f64,
+    clock: quanta::Clock,
+    first_tick: u64,
+    dispatch: OnceLock<WeakDispatch>,
+}
+
+impl Recorder {
+    pub fn new(spans: SpanSelection, fields: FieldPolicy, sample: f64, max_backlog: usize) -> Self {
+        let clock = quanta::Clock::new();
+        Self {
+            spans,
+            control: Control::default(),
+            buffers: Buffers::new(max_backlog),
+            runtimes: Runtimes::default(),
+            hasher: ArgHasher::default(),
+            open: OpenSpans::new(),
+            fields,
+            sample,
+            origin: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().into(),
+            first_tick: clock.raw(),
+            clock,
+            dispatch: OnceLock::new(),
+        }
+    }
+
+    #[inline]
+    pub fn now(&self) -> Nanos {
+        Nanos(self.clock.delta_as_nanos(self.first_tick, self.clock.raw()))
+    }
+
+    pub fn attach(&self, dispatch: &Dispatch) {
+        self.dispatch.get_or_init(|| dispatch.downgrade());
+    }
+
+    /// The subscriber that the layer is a part of.
+    pub fn dispatch(&self) -> Option<Dispatch> {
+        self.dispatch.get()?.upgrade()
+    }
+
+    #[inline]
+    pub fn open(&self, attributes: &Attributes<'_>, id: &Id, lineage: Lineage<impl Fn() -> Option<Id>>) {
+        let site = attributes.metadata();
+        let mut texts = FieldTexts::default();
+        let mut reader = FieldReader::new(&self.fields, &self.hasher, site.fields(), &mut texts);
+        attributes.record(&mut reader);
+        let newcomer = if reader.looks_like_server() { Newcomer::ServerSpan } else { Newcomer::Span };
+
+        let (created, creator, minted) = (self.now(), thread::driver(), thread::mint_span_id());
+        let place = self.place(newcomer, creator, created, &lineage);
+        let has_room = self.open.insert(OpenSpan {
+            key: id.into_u64(),
+            id: minted,
+            parent: place.parent,
+            site,
+            created,
+            creator,
+            stays: Default::default(),
+            args: reader.args,
+            admission: place.admission,
+            in_request: place.in_request,
+            failed: false,
+            has_gaps: false,
+            is_announced: false,
+        });
+        if !has_room {
+            self.update_parent(&lineage, |parent| parent.has_gaps = true);
+            self.wake(self.buffers.count_left_out(Admission::Dropped));
+        } else if place.admission == Admission::Recorded && !texts.fields.is_empty() {
+            self.wake(self.buffers.push_fields(Owner::Span(minted), &texts));
+        }
+    }
+
+    /// Values that come late are results more often than arguments, so they are not hashed.
+    pub fn record_fields(&self, id: &Id, values: &Record<'_>) {
+        let Some((span, site)) = self.recorded(id, |span| (span.id, span.site)) else { return };
+        let mut texts = FieldTexts::default();
+        values.record(&mut FieldReader::new(&self.fields, &self.hasher, site.fields(), &mut texts));
+        if !texts.fields.is_empty() && self.buffers.pressure() != Pressure::Full {
+            self.wake(self.buffers.push_fields(Owner::Span(span), &texts));
+        }
+    }
+
+    pub fn follows(&self, id: &Id, cause: &Id) {
+        let minted = |id| self.recorded(id, |span| span.id);
+        if let Some((span, cause)) = minted(id).zip(minted(cause))
+            && self.buffers.pressure() != Pressure::Full
+        {
+            self.wake(self.buffers.push_follows(span, cause));
+        }
+    }
+
+    #[inline]
+    pub fn enter(&self, id: &Id) {
+        let (driver, thread, now) = (thread::driver(), thread::number(), self.now());
+        self.open.update(id, |span| {
+            span.stays.enter(driver, thread, now);
+            span.is_announced = false;
+        });
+        self.runtimes.discover(now);
+    }
+
+    #[inline]
+    pub fn exit(&self, id: &Id) {
+        let (now, driver) = (self.now(), thread::driver());
+        self.open.update(id, |span| {
+            span.stays.exit(driver, now);
+            span.is_announced = false;
+        });
+    }
+
+    #[inline]
+    pub fn close(&self, id: &Id) {
+        let Some(span) = self.open.remove(id).filter(|_| self.control.is_recording()) else { return };
+        self.wake(match span.admission {
+            Admission::Recorded => self.buffers.push_span(span.site, span.record(false, || self.now())),
+            left_out => self.buffers.count_left_out(left_out),
+        });
+    }
+
+    pub fn fail(&self, lineage: Lineage<impl Fn() -> Option<Id>>) {
+        self.update_parent(&lineage, |span| span.failed = true);
+    }
+
+    pub fn statement(&self, event: &Event<'_>, lineage: Lineage<impl Fn() -> Option<Id>>) {
+        let (now, driver) = (self.now(), thread::driver());
+        let mut texts = FieldTexts::default();
+        let mut reader = StatementReader::new(&mut texts);
+        event.record(&mut reader);
+        let Some(elapsed) = reader.elapsed else { return };
+        let place = self.place(Newcomer::Call, driver, now, &lineage);
+        let call = TimedCall {
+            parent: place.parent,
+            driver,
+            start: now - elapsed,
+            duration: elapsed.min(now),
+            rows: reader.rows(),
+            backend: sqlx::backend(driver.is_task()),
+            is_slow: reader.is_slow,
+        };
+        self.wake(match place.admission {
+            Admission::Recorded => self.buffers.push_fields(Owner::Call(call), &texts),
+            left_out => self.buffers.count_left_out(left_out),
+        });
+        self.runtimes.discover(now);
+    }
+
+    /// Records the present state of the spans that have been open for `min_age` and have changed,
+    /// so that a process that is killed leaves its long spans behind. At the end, it takes all.
+    pub fn announce_open_spans(&self, min_age: Nanos, is_last: bool) {
+        let now = self.now();
+        let pressure = self.buffers.pressure();
+        self.open.for_each(|span| {
+            let age = now - span.created;
+            // A left-out span that lives on is a job or a loop, whose later children are wanted.
+            let lives_on = age >= LONG_LIVED && !span.in_request && pressure == Pressure::None;
+            if span.admission != Admission::Recorded && lives_on {
+                (span.admission, span.has_gaps) = (Admission::Recorded, true);
+            }
+            let _ = match span.admission {
+                Admission::Recorded if is_last || age >= min_age && !span.is_announced => {
+                    span.is_announced = true;
+                    self.buffers.push_span(span.site, span.record(true, || now))
+                }
+                Admission::Recorded => return,
+                left_out if is_last => self.buffers.count_left_out(left_out),
+                _ => return,
+            };
+        });
+    }
+
+    #[inline]
+    fn place(
+        &self,
+        newcomer: Newcomer,
+        creator: Driver,
+        now: Nanos,
+        lineage: &Lineage<impl Fn() -> Option<Id>>,
+    ) -> Place {
+        let admit = |parent| admission::admit(newcomer, parent, self.buffers.pressure(), self.sample);
+        let serves = newcomer == Newcomer::ServerSpan;
+        let under_parent = self.update_parent(lineage, |parent| {
+            let (in_request, age) = (parent.in_request, now - parent.created);
+            let admission = admit(Some(Parent { admission: parent.admission, in_request, age }));
+            parent.stays.note_child(creator);
+            if admission != Admission::Recorded && !parent.has_gaps {
+                (parent.has_gaps, parent.is_announced) = (true, false);
+            }
+            let is_orphan = admission == Admission::Recorded && parent.admission != admission;
+            let parent = (!is_orphan).then_some(parent.id);
+            Place { parent, admission, in_request: in_request || serves }
+        });
+        under_parent.unwrap_or_else(|| {
+            // A wanted ancestor that is not in the table found no room there.
+            let is_root = lineage.nearest.is_none() || serves || (lineage.nearest_wanted)().is_none();
+            let admission = if is_root { admit(None) } else { Admission::Dropped };
+            Place { parent: None, admission, in_request: serves || !is_root }
+        })
+    }
+
+    #[inline]
+    fn update_parent<T>(
+        &self,
+        lineage: &Lineage<impl Fn() -> Option<Id>>,
+        change: impl Fn(&mut OpenSpan) -> T,
+    ) -> Option<T> {
+        let found = self.open.update(lineage.nearest.as_ref()?, &change);
+        found.or_else(|| self.open.update(&(lineage.nearest_wanted)()?, &change))
+    }
+
+    fn recorded<T>(&self, id: &Id, read: impl FnOnce(&OpenSpan) -> T) -> Option<T> {
+        let is_recorded = |span: &OpenSpan| span.admission == Admission::Recorded;
+        let found = self.open.update(id, |span| is_recorded(span).then(|| read(span)))?;
+        found.filter(|_| self.control.is_recording())
+    }
+
+    #[inline]
+    fn wake(&self, wake: Wake) {
+        if wake == Wake::Now {
+            self.control.wake_writer();
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! Finds tokio runtimes from the threads that work in them, and samples them. Services build their
+//! runtime after their subscriber, and some have one per worker.
+
+use std::sync::Mutex;
+
+use spanscope_format::{Nanos, RuntimeSample};
+use tokio::runtime::{Handle, Id};
+use tokio_metrics::{RuntimeIntervals, RuntimeMonitor};
+
+use crate::{lock, thread};
+
+const CHECK_INTERVAL: Nanos = Nanos::millis(100);
+/// A monitor keeps a runtime's file descriptors open, so one that looks shut down is let go.
+const FORGET_AFTER: Nanos = Nanos::millis(1_000);
+const MAX_RUNTIMES: usize = 128;
+
+/// The runtimes that threads have met since the writer last looked.
+#[derive(Default)]
+pub(crate) struct Runtimes(Mutex<Vec<Handle>>);
+
+impl Runtimes {
+    #[inline]
+    pub fn discover(&self, now: Nanos) {
+        if thread::runtime_check_is_due(now, CHECK_INTERVAL) {
+            self.note_current();
+        }
+    }
+
+    #[cold]
+    fn note_current(&self) {
+        let Ok(current) = Handle::try_current() else { return };
+        let mut met = lock(&self.0);
+        if met.len() < MAX_RUNTIMES && met.iter().all(|known| known.id() != current.id()) {
+            met.push(current);
+        }
+    }
+}
+
+struct Watched {
+    id: Id,
+    number: u32,
+    last_alive: Nanos,
+    intervals: RuntimeIntervals,
+}
+
+/// The writer's side.
+#[derive(Default)]
+pub(crate) struct Sampler {
+    watched: Vec<Watched>,
+    found: u32,
+}
+
+impl Sampler {
+    pub fn sample(&mut self, runtimes: &Runtimes, now: Nanos, samples: &mut Vec<RuntimeSample>) {
+        let met = std::mem::take(&mut *lock(&runtimes.0));
+        met.iter().for_each(|handle| self.watch(handle, now));
+        self.watched.retain_mut(|runtime| {
+            let Some(metrics) = runtime.intervals.next() else { return false };
+            if metrics.live_tasks_count > 0 {
+                runtime.last_alive = now;
+            }
+            samples.push(RuntimeSample {
+                runtime: runtime.number,
+                at: now,
+                interval: metrics.elapsed.into(),
+                busy: metrics.total_busy_duration.into(),
+                workers: metrics.workers_count as u32,
+                tasks: metrics.live_tasks_count as u64,
+                queue_depth: metrics.global_queue_depth as u64,
+            });
+            now - runtime.last_alive < FORGET_AFTER
+        });
+    }
+
+    fn watch(&mut self, handle: &Handle, now: Nanos) {
+        if let Some(known) = self.watched.iter_mut().find(|known| known.id == handle.id()) {
+            known.last_alive = now;
+        } else if self.watched.len() < MAX_RUNTIMES {
+            self.found += 1;
+            let intervals = RuntimeMonitor::new(handle).intervals();
+            let (id, number) = (handle.id(), self.found);
+            self.watched.push(Watched { id, number, last_alive: now, intervals });
+        }
+    }
+}

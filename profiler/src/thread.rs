@@ -1,0 +1,105 @@
+//! What the profiler keeps per thread. The state has no destructor, so it outlives every other
+//! thread-local and can be used from theirs.
+
+use std::cell::Cell;
+use std::hash::{Hash, Hasher};
+use std::num::NonZeroU64;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+
+use spanscope_format::{Driver, Nanos, SpanId};
+
+/// Threads take ids in blocks, so that they seldom touch the shared counter.
+const ID_BLOCK: u64 = 1024;
+
+static THREADS: AtomicU32 = AtomicU32::new(0);
+static ID_BLOCKS: AtomicU64 = AtomicU64::new(0);
+
+/// Does nothing, but has a destructor, after which `try_with` fails.
+struct Sentinel;
+
+impl Drop for Sentinel {
+    fn drop(&mut self) {}
+}
+
+thread_local! {
+    static NUMBER: Cell<u32> = const { Cell::new(0) };
+    static LAST_ID: Cell<u64> = const { Cell::new(0) };
+    static LAST_RUNTIME_CHECK: Cell<Nanos> = const { Cell::new(Nanos::MAX) };
+    static SPAN_SENTINEL: Sentinel = const { Sentinel };
+    static EVENT_SENTINEL: Sentinel = const { Sentinel };
+}
+
+/// This thread's number, counting from 1.
+#[inline]
+pub(crate) fn number() -> u32 {
+    if NUMBER.get() == 0 {
+        NUMBER.set(THREADS.fetch_add(1, Relaxed).wrapping_add(1));
+    }
+    NUMBER.get()
+}
+
+/// The running tokio task, or else this thread.
+#[inline]
+pub(crate) fn driver() -> Driver {
+    match tokio::task::try_id() {
+        Some(task) => Driver::task(number_in(task)),
+        None => Driver::thread(number()),
+    }
+}
+
+#[inline]
+pub(crate) fn mint_span_id() -> SpanId {
+    let mut last = LAST_ID.get();
+    if last.is_multiple_of(ID_BLOCK) {
+        last = ID_BLOCKS.fetch_add(1, Relaxed) * ID_BLOCK;
+    }
+    LAST_ID.set(last + 1);
+    SpanId(NonZeroU64::MIN.saturating_add(last))
+}
+
+/// True at most once per `interval`.
+#[inline]
+pub(crate) fn runtime_check_is_due(now: Nanos, interval: Nanos) -> bool {
+    let is_due = now.0.abs_diff(LAST_RUNTIME_CHECK.get().0) > interval.0;
+    if is_due {
+        LAST_RUNTIME_CHECK.set(now);
+    }
+    is_due
+}
+
+/// False once the thread-locals of tracing's `Registry` may be gone: it then aborts the process on
+/// a new span. Destructors run in reverse order of first use, and the sentinel is first used along
+/// with them.
+#[inline]
+pub(crate) fn can_make_spans() -> bool {
+    SPAN_SENTINEL.try_with(|_| ()).is_ok()
+}
+
+/// The same for the buffer of the `fmt` layer.
+pub(crate) fn can_format_events() -> bool {
+    EVENT_SENTINEL.try_with(|_| ()).is_ok()
+}
+
+/// tokio's ids show their number only through `Hash` and `Display`.
+#[inline]
+fn number_in(id: impl Hash) -> u64 {
+    struct Number(u64);
+
+    impl Hasher for Number {
+        fn finish(&self) -> u64 {
+            self.0
+        }
+
+        fn write(&mut self, bytes: &[u8]) {
+            bytes.iter().for_each(|byte| self.0 = self.0.rotate_left(8) ^ u64::from(*byte));
+        }
+
+        fn write_u64(&mut self, number: u64) {
+            self.0 = number;
+        }
+    }
+
+    let mut number = Number(0);
+    id.hash(&mut number);
+    number.finish()
+}

@@ -1,0 +1,168 @@
+//! The profiler's own thread: it collects the buffers, redacts their fields and writes chunks.
+
+use std::borrow::Cow;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::{HashMap, HashSet};
+use spanscope_format::{
+    Backend, Call, ChunkWriter, Ending, Label, LabelIndex, Nanos, Progress, Record, Redactor,
+    RuntimeSample, Site, SpanFields,
+};
+
+use crate::buffer::{Batch, Owner};
+use crate::notices::Notices;
+use crate::output::Output;
+use crate::recorder::Recorder;
+use crate::runtimes::Sampler;
+use crate::warn;
+
+const SAMPLE_INTERVAL: Nanos = Nanos::millis(25);
+/// With `ANNOUNCE_AFTER`, this keeps the file within half a second of the process.
+const WRITE_INTERVAL: Nanos = Nanos::millis(200);
+const ANNOUNCE_AFTER: Nanos = Nanos::millis(50);
+
+pub(crate) fn spawn(recorder: Arc<Recorder>, output: Output) -> io::Result<()> {
+    let mut writer = Writer {
+        redactor: Redactor::new(recorder.hasher.clone()),
+        progress: Progress { origin: recorder.origin, ..Progress::default() },
+        recorder,
+        output,
+        batches: Vec::new(),
+        samples: Vec::new(),
+        notices: Notices::default(),
+    };
+    let run = move || {
+        if let Err(error) = writer.run() {
+            let path = writer.output.path.display();
+            warn(format_args!("recording stopped: cannot write to {path}: {error}"));
+        }
+    };
+    std::thread::Builder::new().name("spanscope".into()).spawn(run).map(drop)
+}
+
+struct Writer {
+    recorder: Arc<Recorder>,
+    output: Output,
+    redactor: Redactor,
+    progress: Progress,
+    batches: Vec<Batch>,
+    samples: Vec<RuntimeSample>,
+    notices: Notices,
+}
+
+/// However the thread ends, the host stops buffering for it and nobody waits for it.
+impl Drop for Writer {
+    fn drop(&mut self) {
+        self.recorder.control.stop();
+    }
+}
+
+impl Writer {
+    fn run(&mut self) -> io::Result<()> {
+        let recorder = self.recorder.clone();
+        let mut sampler = Sampler::default();
+        let (mut next_sample, mut next_write) = (Nanos::ZERO, Nanos::ZERO);
+        loop {
+            let is_behind = recorder.buffers.is_worth_writing();
+            let nap = if is_behind { Nanos::ZERO } else { next_sample - recorder.now() };
+            let orders = recorder.control.wait_for_orders(Duration::from_nanos(nap.0));
+            let now = recorder.now();
+            if now >= next_sample || orders.finish {
+                sampler.sample(&recorder.runtimes, now, &mut self.samples);
+                self.notices.update(|| recorder.dispatch());
+                next_sample = now + SAMPLE_INTERVAL;
+            }
+            if now >= next_write || orders.wants_flush() {
+                let min_age = if orders.wants_flush() { Nanos::ZERO } else { ANNOUNCE_AFTER };
+                recorder.announce_open_spans(min_age, orders.finish);
+                next_write = now + WRITE_INTERVAL;
+            } else if !recorder.buffers.is_worth_writing() {
+                continue;
+            }
+            if self.write_chunk(orders.finish.then_some(Ending::Finished))?.is_some() {
+                return Ok(());
+            }
+            recorder.control.confirm(orders);
+        }
+    }
+
+    /// Writes what the buffers hold, and says whether that ended the capture.
+    fn write_chunk(&mut self, mut ending: Option<Ending>) -> io::Result<Option<Ending>> {
+        let mut batches = std::mem::take(&mut self.batches);
+        self.recorder.buffers.collect(&mut batches);
+        let before = self.progress.clone();
+        (self.progress.since, self.progress.until) = (before.until, self.recorder.now());
+        self.progress.dropped += batches.iter().map(|batch| batch.dropped).sum::<u64>();
+        self.progress.sampled_out += batches.iter().map(|batch| batch.sampled_out).sum::<u64>();
+
+        let mut chunk = self.encode(&batches, ending);
+        if !self.output.has_room_for(chunk.len()) {
+            let path = self.output.path.display();
+            warn(format_args!("recording stopped: {path} has reached its size limit"));
+            self.progress = Progress { since: before.until, ..before };
+            ending = Some(Ending::SizeLimit);
+            chunk = self.encode(&[], ending);
+        }
+        self.output.write(&chunk)?;
+        self.recorder.buffers.release(&mut batches);
+        self.batches = batches;
+        Ok(ending)
+    }
+
+    fn encode(&mut self, batches: &[Batch], ending: Option<Ending>) -> Vec<u8> {
+        let mut chunk = ChunkWriter::default();
+        chunk.push(&Record::Progress(self.progress.clone()));
+        let mut defined = HashSet::default();
+        let mut labels = HashMap::default();
+        for batch in batches {
+            for &(id, site) in batch.sites.iter().filter(|(id, _)| defined.insert(*id)) {
+                let (name, target, file, line) = (site.name(), site.target(), site.file(), site.line());
+                chunk.push(&Record::Site(Site { id, name, target, file, line }));
+            }
+            self.encode_fields(batch, &mut labels, &mut chunk);
+            if !batch.spans.bytes().is_empty() {
+                chunk.push(&Record::Spans(batch.spans.bytes()));
+            }
+            for &(span, cause) in &batch.follows {
+                chunk.push(&Record::Follows { span, cause });
+            }
+        }
+        self.samples.drain(..).for_each(|sample| chunk.push(&Record::Runtime(sample)));
+        let notices = self.notices.update(|| self.recorder.dispatch());
+        notices.iter().for_each(|notice| chunk.push(&Record::Notice(*notice)));
+        ending.into_iter().for_each(|ending| chunk.push(&Record::End(ending)));
+        chunk.seal()
+    }
+
+    fn encode_fields(
+        &mut self,
+        batch: &Batch,
+        labels: &mut HashMap<Label, LabelIndex>,
+        chunk: &mut ChunkWriter,
+    ) {
+        batch.for_each_owner(|owner, fields| {
+            let backend = match owner {
+                Owner::Call(call) => call.backend,
+                Owner::Span(_) => Backend::Unknown,
+            };
+            let (label, mut details) = self.redactor.redact(fields, backend);
+            let next = LabelIndex(labels.len() as u32);
+            let label = *labels.entry(label).or_insert_with_key(|label| {
+                chunk.push(&Record::Label(Cow::Borrowed(label)));
+                next
+            });
+            chunk.push(&match owner {
+                Owner::Span(span) => Record::Fields(SpanFields { span, label, details }),
+                Owner::Call(call) => {
+                    self.notices.note_statement(call.is_slow);
+                    details.rows = Some(call.rows);
+                    let (parent, driver, start, duration) =
+                        (call.parent, call.driver, call.start, call.duration);
+                    Record::Call(Call { parent, driver, start, duration, label, details })
+                }
+            });
+        });
+    }
+}
