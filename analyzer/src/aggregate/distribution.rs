@@ -1,0 +1,111 @@
+use hdrhistogram::Histogram;
+use spanscope_format::Nanos;
+
+use crate::report::Latency;
+
+/// A histogram takes some 20 KB, and most call paths are seen too seldom to be worth one.
+const EXACT_SAMPLES: usize = 512;
+const SIGNIFICANT_DIGITS: u8 = 2;
+/// The most that hdrhistogram can grow to hold.
+const LARGEST: u64 = i64::MAX as u64 / 2;
+
+/// Values whose percentiles are wanted.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Distribution {
+    exact: Vec<u64>,
+    histogram: Option<Box<Histogram<u64>>>,
+    count: u64,
+    sum: u128,
+    max: u64,
+}
+
+impl Distribution {
+    #[inline]
+    pub fn add(&mut self, value: u64) {
+        self.count += 1;
+        self.sum += u128::from(value);
+        self.max = self.max.max(value);
+        if self.histogram.is_none() && self.exact.len() < EXACT_SAMPLES {
+            self.exact.push(value);
+        } else {
+            record(self.histogram(), value);
+        }
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        let Some(theirs) = &other.histogram else {
+            return other.exact.iter().for_each(|value| self.add(*value));
+        };
+        self.histogram().add(&**theirs).expect("the histogram grows as needed");
+        self.count += other.count;
+        self.sum += other.sum;
+        self.max = self.max.max(other.max);
+    }
+
+    fn histogram(&mut self) -> &mut Histogram<u64> {
+        self.histogram.get_or_insert_with(|| {
+            let mut histogram = Histogram::new(SIGNIFICANT_DIGITS).expect("two digits are valid");
+            std::mem::take(&mut self.exact).into_iter().for_each(|value| record(&mut histogram, value));
+            Box::new(histogram)
+        })
+    }
+
+    pub fn count(&self) -> u64 {
+        self.count
+    }
+
+    pub fn max(&self) -> u64 {
+        self.max
+    }
+
+    /// For each fraction, the least value that this fraction of the samples does not exceed.
+    pub fn quantiles<const N: usize>(&self, fractions: [f64; N]) -> [u64; N] {
+        if let Some(histogram) = &self.histogram {
+            return fractions.map(|fraction| histogram.value_at_quantile(fraction).min(self.max));
+        }
+        let mut sorted = self.exact.clone();
+        sorted.sort_unstable();
+        let rank = |fraction: f64| (fraction * sorted.len() as f64).ceil() as usize;
+        fractions.map(|fraction| sorted.get(rank(fraction).max(1) - 1).copied().unwrap_or(0))
+    }
+
+    /// The values as durations in nanoseconds.
+    pub fn latency(&self) -> Latency {
+        let [p50_ms, p95_ms, p99_ms] = self.quantiles([0.5, 0.95, 0.99]).map(|it| Nanos(it).as_millis());
+        let mean_ms = self.sum as f64 / self.count.max(1) as f64 / 1e6;
+        Latency { mean_ms, p50_ms, p95_ms, p99_ms, max_ms: Nanos(self.max).as_millis() }
+    }
+}
+
+#[inline]
+fn record(histogram: &mut Histogram<u64>, value: u64) {
+    histogram.record(value.min(LARGEST)).expect("the histogram grows as needed");
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn of(values: impl Iterator<Item = u64>) -> Distribution {
+        let mut distribution = Distribution::default();
+        values.for_each(|value| distribution.add(value));
+        distribution
+    }
+
+    #[test]
+    fn few_values_are_exact_and_many_are_within_one_percent() {
+        assert_eq!(of(1..=100).quantiles([0.5, 0.99, 1.0]), [50, 99, 100]);
+        let [p50, p99] = of((1..=100_000).map(|value| value * 1_000)).quantiles([0.5, 0.99]);
+        assert!(p50.abs_diff(50_000_000) <= 500_000 && p99.abs_diff(99_000_000) <= 990_000);
+    }
+
+    #[test]
+    fn merging_gives_what_adding_to_one_would() {
+        let mut merged = of(1..=300);
+        merged.merge(&of(301..=2_000));
+        merged.merge(&of([2_001, u64::MAX].into_iter()));
+        let whole = of((1..=2_001).chain([u64::MAX]));
+        assert_eq!(merged.quantiles([0.1, 0.5, 0.99]), whole.quantiles([0.1, 0.5, 0.99]));
+        assert_eq!((merged.count(), merged.sum), (whole.count(), whole.sum));
+    }
+}

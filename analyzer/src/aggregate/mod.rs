@@ -1,0 +1,10 @@
+//! Sums over all requests, and the report's tables made from them.
+
+mod distribution;
+mod paths;
+mod queue;
+mod summary;
+
+pub(crate) use paths::{Path, PathId, Paths};
+pub(crate) use queue::QueueStats;
+pub(crate) use summary::Summary;

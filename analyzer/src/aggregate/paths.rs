@@ -1,0 +1,212 @@
+//! The call tree of all requests merged: one node per call path, with an endpoint at each root.
+
+use std::ops::Index;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use spanscope_format::Nanos;
+
+use super::distribution::Distribution;
+use crate::model::{Clocked, FrameId, Frames, Request, Role, Span};
+use crate::report::Group;
+use crate::timeline::Timing;
+
+/// Spans below this depth merge into one frame, or the folded stacks of a deep recursion would grow
+/// with the square of its depth. Calls stay apart.
+const MAX_DEPTH: u32 = 256;
+
+/// A parent's id is lower than its children's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct PathId(u32);
+
+impl PathId {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// Sums over the spans of one call path. Times mean what they do in [`Timing`].
+#[derive(Debug)]
+pub(crate) struct Path {
+    pub frame: FrameId,
+    pub parent: Option<PathId>,
+    pub endpoint: PathId,
+    pub group: Group,
+    pub depth: u32,
+    pub children: Vec<PathId>,
+    pub durations: Distribution,
+    pub critical: Nanos,
+    pub own: Nanos,
+    pub own_busy: Nanos,
+    pub unexplained: Nanos,
+    /// The part of `unexplained` in which the span was entered, if that is known.
+    pub computing: Option<Nanos>,
+    pub errors: u64,
+    pub rows: Option<u64>,
+    /// The requests in which it was seen.
+    pub requests: u64,
+    pub first_start: Nanos,
+    pub last_end: Nanos,
+    /// The root of the slowest of them.
+    pub slowest_request: Span,
+    last_request: u64,
+}
+
+#[derive(Debug)]
+pub(crate) struct Paths {
+    paths: Vec<Path>,
+    children: HashMap<(Option<PathId>, FrameId), PathId>,
+    endpoints: HashMap<(Group, Option<Arc<str>>, Arc<str>), PathId>,
+    unrecorded: FrameId,
+    deeper: FrameId,
+    requests: u64,
+}
+
+impl Paths {
+    pub fn new(frames: &mut Frames) -> Self {
+        Self {
+            paths: Vec::new(),
+            children: HashMap::default(),
+            endpoints: HashMap::default(),
+            unrecorded: frames.invented("(unrecorded)", Role::Unrecorded),
+            deeper: frames.invented("(deeper frames)", Role::Span),
+            requests: 0,
+        }
+    }
+
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (PathId, &Path)> + ExactSizeIterator {
+        self.paths.iter().enumerate().map(|(at, path)| (PathId(at as u32), path))
+    }
+
+    /// A path and its ancestors.
+    pub fn upwards(&self, id: PathId) -> impl Iterator<Item = PathId> {
+        std::iter::successors(Some(id), |id| self[*id].parent)
+    }
+
+    /// Adds a request, and gives the path of each of its spans.
+    pub fn add(&mut self, request: &Request, timings: &[Timing], frames: &Frames) -> Vec<PathId> {
+        self.requests += 1;
+        let root = &request[Request::ROOT];
+        let mut ids: Vec<PathId> = Vec::with_capacity(timings.len());
+        for (node, timing) in timings.iter().enumerate() {
+            let span = &request[node];
+            let parent = request.parent(node).map(|parent| ids[parent]);
+            let id = match parent {
+                None => self.endpoint(span.frame, frames),
+                Some(parent) => self.below(parent, span.frame, frames),
+            };
+            ids.push(id);
+            // What the missing children took cannot be told from what the span took itself.
+            let (own, unrecorded) = match span.has_gaps {
+                true => (Timing { critical: timing.critical, ..Timing::default() }, timing.own),
+                false => (*timing, Nanos::ZERO),
+            };
+            let is_nested_in_itself = parent == Some(id);
+            self.paths[id.index()].add(span, &own, is_nested_in_itself, root, self.requests);
+            if unrecorded > Nanos::ZERO {
+                let gap = self.child(id, self.unrecorded);
+                let span = Span { start: span.start, end: span.start + unrecorded, ..Span::default() };
+                let timing = Timing { critical: unrecorded, own: unrecorded, ..Timing::default() };
+                self.paths[gap.index()].add(&span, &timing, false, root, self.requests);
+            }
+        }
+        ids
+    }
+
+    fn endpoint(&mut self, frame: FrameId, frames: &Frames) -> PathId {
+        if let Some(known) = self.children.get(&(None, frame)) {
+            return *known;
+        }
+        let group = if frames[frame].role == Role::Server { Group::Requests } else { Group::Jobs };
+        let key = (group, frames[frame].service.clone(), frames[frame].name.clone());
+        let next = PathId(self.paths.len() as u32);
+        let id = *self.endpoints.entry(key).or_insert(next);
+        if id == next {
+            self.paths.push(Path::new(frame, None, id, group, 0));
+        }
+        self.children.insert((None, frame), id);
+        id
+    }
+
+    fn below(&mut self, parent: PathId, frame: FrameId, frames: &Frames) -> PathId {
+        match self[parent].depth {
+            ..MAX_DEPTH => self.child(parent, frame),
+            MAX_DEPTH if !frames[frame].is_call() => self.child(parent, self.deeper),
+            depth if depth <= MAX_DEPTH + 1 && frames[frame].is_call() => self.child(parent, frame),
+            _ => parent,
+        }
+    }
+
+    fn child(&mut self, parent: PathId, frame: FrameId) -> PathId {
+        *self.children.entry((Some(parent), frame)).or_insert_with(|| {
+            let id = PathId(self.paths.len() as u32);
+            let above = &mut self.paths[parent.index()];
+            above.children.push(id);
+            let path = Path::new(frame, Some(parent), above.endpoint, above.group, above.depth + 1);
+            self.paths.push(path);
+            id
+        })
+    }
+}
+
+impl Index<PathId> for Paths {
+    type Output = Path;
+
+    fn index(&self, id: PathId) -> &Path {
+        &self.paths[id.index()]
+    }
+}
+
+impl Path {
+    fn new(frame: FrameId, parent: Option<PathId>, endpoint: PathId, group: Group, depth: u32) -> Self {
+        Self {
+            frame,
+            parent,
+            endpoint,
+            group,
+            depth,
+            children: Vec::new(),
+            durations: Distribution::default(),
+            critical: Nanos::ZERO,
+            own: Nanos::ZERO,
+            own_busy: Nanos::ZERO,
+            unexplained: Nanos::ZERO,
+            computing: None,
+            errors: 0,
+            rows: None,
+            requests: 0,
+            first_start: Nanos::MAX,
+            last_end: Nanos::ZERO,
+            slowest_request: Span::default(),
+            last_request: 0,
+        }
+    }
+
+    pub fn count(&self) -> u64 {
+        self.durations.count()
+    }
+
+    #[inline]
+    fn add(&mut self, span: &Span, timing: &Timing, is_nested_in_itself: bool, root: &Span, request: u64) {
+        self.durations.add(span.duration().0);
+        if !is_nested_in_itself {
+            self.critical += timing.critical;
+        }
+        self.own += timing.own;
+        self.own_busy += timing.own_busy;
+        self.unexplained += timing.unexplained();
+        if span.clocked == Clocked::Entered {
+            *self.computing.get_or_insert_default() += timing.own_busy.min(timing.unexplained());
+        }
+        self.errors += u64::from(span.failed);
+        if let Some(rows) = span.rows {
+            *self.rows.get_or_insert_default() += u64::from(rows);
+        }
+        if std::mem::replace(&mut self.last_request, request) != request {
+            self.requests += 1;
+            self.first_start = self.first_start.min(root.start);
+            self.last_end = self.last_end.max(root.end);
+            root.replace_if_slower(&mut self.slowest_request);
+        }
+    }
+}

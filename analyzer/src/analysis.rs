@@ -1,0 +1,159 @@
+use std::io::Read;
+use std::time::Duration;
+
+use spanscope_format::{ArgHasher, Nanos, RuntimeSample};
+
+use crate::aggregate::{Paths, QueueStats, Summary};
+use crate::model::{Frames, Request};
+use crate::report::{Input, Report};
+use crate::rules::{Observed, Rules};
+use crate::text::{counted, printable};
+use crate::timeline::{Assembler, Orphans, Sink, Timing};
+use crate::{Error, input};
+
+/// What to report on.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// Only the endpoint of this name or, if there is none, those whose name contains it.
+    pub endpoint: Option<String>,
+    /// Only requests that start this long or more after their input does.
+    pub from: Option<Duration>,
+    /// Only requests that start before this.
+    pub to: Option<Duration>,
+    /// Take the spans of this name as the requests.
+    pub root: Option<String>,
+    /// Include findings of low confidence or with a small share.
+    pub all_findings: bool,
+}
+
+/// Reads any number of inputs, and merges them into one [`Report`].
+pub struct Analysis {
+    options: Options,
+    hasher: ArgHasher,
+    frames: Frames,
+    paths: Paths,
+    rules: Rules,
+    queues: Vec<QueueStats>,
+    input: Input,
+    /// When the present input starts. Imported traces come in any order, so they know it last.
+    origin: Option<Nanos>,
+    awaiting_origin: Vec<Request>,
+    outside_window: u64,
+}
+
+impl Analysis {
+    /// An analysis of nothing so far.
+    pub fn new(options: Options) -> Self {
+        let mut frames = Frames::default();
+        Self {
+            options,
+            hasher: ArgHasher::default(),
+            paths: Paths::new(&mut frames),
+            frames,
+            rules: Rules::default(),
+            queues: Vec::new(),
+            input: Input { complete: true, ..Input::default() },
+            origin: None,
+            awaiting_origin: Vec::new(),
+            outside_window: 0,
+        }
+    }
+
+    /// Adds a capture or Jaeger JSON, plain or gzipped. `name` is for messages.
+    pub fn read(&mut self, name: &str, mut source: impl Read) -> Result<(), Error> {
+        input::read(name, &mut source, self)
+            .map_err(|problem| Error::Input { name: printable(name), problem })
+    }
+
+    /// Notes something about an input in the report.
+    pub fn warn(&mut self, name: &str, warning: String) {
+        self.input.warnings.push(format!("{}: {warning}", printable(name)));
+    }
+
+    /// The report on all that was read.
+    pub fn finish(mut self) -> Result<Report, Error> {
+        let summary = Summary::new(&self.paths, &self.frames, self.options.endpoint.as_deref())?;
+        let (findings, marks) = self.rules.findings(&summary, self.options.all_findings);
+        self.input.requests = summary.requests();
+        self.input.duration_ms = summary.duration().as_millis();
+        if self.input.requests == 0 {
+            self.input.warnings.push(self.why_empty());
+        }
+        let queues = self.queues.iter().enumerate().filter_map(|(at, queue)| queue.report(at + 1));
+        Ok(Report {
+            schema: 1,
+            findings,
+            endpoints: summary.endpoints(),
+            statements: summary.statements(),
+            frames: summary.frames(),
+            queues: queues.collect(),
+            tree: summary.tree(&marks),
+            input: self.input,
+        })
+    }
+
+    fn why_empty(&self) -> String {
+        match &self.options.root {
+            _ if self.outside_window > 0 => {
+                format!("none of the {} starts between --from and --to.", counted(self.outside_window, "request"))
+            }
+            Some(root) if self.input.spans > 0 => format!("no span is named \"{}\".", printable(root)),
+            _ if self.input.spans > 0 => "no request finished.".to_owned(),
+            _ => "no span or statement was recorded. Put `#[tracing::instrument]` on the handlers or \
+                  jobs, and send some load."
+                .to_owned(),
+        }
+    }
+
+    pub(crate) fn assembler(&self, orphans: Orphans) -> Assembler {
+        Assembler::new(orphans, self.options.root.clone())
+    }
+
+    pub(crate) fn hasher(&self) -> ArgHasher {
+        self.hasher.clone()
+    }
+
+    pub(crate) fn input(&mut self) -> &mut Input {
+        &mut self.input
+    }
+
+    pub(crate) fn set_origin(&mut self, origin: Option<Nanos>) {
+        self.origin = origin;
+        std::mem::take(&mut self.awaiting_origin).into_iter().for_each(|request| self.accept(request));
+    }
+
+    pub(crate) fn new_queue(&mut self) -> usize {
+        self.queues.push(QueueStats::default());
+        self.queues.len() - 1
+    }
+
+    pub(crate) fn sample_queue(&mut self, queue: usize, sample: &RuntimeSample) {
+        if self.is_in_window(sample.at) {
+            self.queues[queue].add(sample);
+        }
+    }
+
+    fn is_in_window(&self, since_origin: Nanos) -> bool {
+        self.options.from.is_none_or(|from| since_origin >= from.into())
+            && self.options.to.is_none_or(|to| since_origin < to.into())
+    }
+}
+
+impl Sink for Analysis {
+    fn frames(&mut self) -> &mut Frames {
+        &mut self.frames
+    }
+
+    fn accept(&mut self, request: Request) {
+        if self.options.from.or(self.options.to).is_some() {
+            let Some(origin) = self.origin else { return self.awaiting_origin.push(request) };
+            if !self.is_in_window(request[Request::ROOT].start - origin) {
+                self.outside_window += 1;
+                return;
+            }
+        }
+        let timings = Timing::of(&request);
+        let paths = self.paths.add(&request, &timings, &self.frames);
+        self.rules.observe(&Observed { request: &request, timings: &timings, paths: &paths, frames: &self.frames });
+    }
+}

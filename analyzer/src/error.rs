@@ -1,0 +1,36 @@
+use std::io;
+
+use spanscope_format::ReadError;
+
+/// Why there is no report.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// An input could not be read.
+    #[error("{name}: {problem}")]
+    #[allow(missing_docs)]
+    Input { name: String, problem: InputProblem },
+    /// [`Options::endpoint`](crate::Options::endpoint) matched nothing.
+    #[error("no endpoint matches \"{wanted}\"; the largest are: {}", known.join(", "))]
+    #[allow(missing_docs)]
+    NoSuchEndpoint { wanted: String, known: Vec<String> },
+}
+
+/// What is wrong with an input.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages say it")]
+pub enum InputProblem {
+    #[error("the file is empty")]
+    Empty,
+    #[error("it is neither a spanscope capture nor Jaeger JSON")]
+    Foreign,
+    #[error("it is JSON, but holds no Jaeger trace (an object with \"spans\", or a \"data\" list of them)")]
+    NoTraces,
+    #[error("it is UTF-16 text, and JSON must be UTF-8; save it again as UTF-8")]
+    Utf16,
+    #[error("it is not valid Jaeger JSON: {0}")]
+    Json(serde_json::Error),
+    #[error("{0}")]
+    Capture(#[from] ReadError),
+    #[error("{0}")]
+    Io(#[from] io::Error),
+}

@@ -1,0 +1,310 @@
+//! Reads spanscope's own captures.
+
+use std::io::Read;
+use std::ops::Range;
+
+use foldhash::HashMap;
+use spanscope_format::{
+    Call, Chunk, ChunkReader, Details, Ending, Label, LabelIndex, Nanos, Notice, Progress, Record,
+    SiteId, SpanDecoder, SpanFields, SpanId, SpanRecord,
+};
+
+use crate::InputProblem;
+use crate::analysis::Analysis;
+use crate::model::{Clocked, FrameId, Span};
+use crate::text::{counted, duration};
+use crate::timeline::{Assembler, Linked, Orphans, Sink, State};
+
+/// Statements that follow one another this closely, on average, may have queued for a connection.
+const CROWDED_INTERVAL: Nanos = Nanos::millis(1);
+
+pub(super) fn read(name: &str, source: impl Read, analysis: &mut Analysis) -> Result<(), InputProblem> {
+    let mut reader = ChunkReader::open(source)?;
+    let mut capture = Capture::new(analysis);
+    while let Some(mut chunk) = reader.next_chunk()? {
+        let Some(Some(Record::Progress(progress))) = chunk.next() else {
+            capture.unreadable_chunks += 1;
+            continue;
+        };
+        // Captures that were joined with `cat` reuse each other's ids.
+        if capture.progress.as_ref().is_some_and(|known| known.origin != progress.origin) {
+            std::mem::replace(&mut capture, Capture::new(analysis)).finish(name, 0, analysis);
+        }
+        if capture.read_chunk(progress, chunk, analysis).is_none() {
+            capture.unreadable_chunks += 1;
+        }
+    }
+    capture.finish(name, reader.skipped_bytes(), analysis);
+    Ok(())
+}
+
+/// A label's place in [`Labels`].
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct LabelId(usize);
+
+#[derive(Default)]
+struct Labels {
+    all: Vec<Label>,
+    ids: HashMap<Label, LabelId>,
+    merged: HashMap<(LabelId, LabelId), LabelId>,
+    frames: HashMap<(FrameId, LabelId), FrameId>,
+}
+
+impl Labels {
+    fn intern(&mut self, label: Label) -> LabelId {
+        *self.ids.entry(label).or_insert_with_key(|label| {
+            self.all.push(label.clone());
+            LabelId(self.all.len() - 1)
+        })
+    }
+
+    fn merge(&mut self, earlier: LabelId, later: LabelId) -> LabelId {
+        if let Some(merged) = self.merged.get(&(earlier, later)) {
+            return *merged;
+        }
+        let mut label = self.all[earlier.0].clone();
+        label.merge(&self.all[later.0]);
+        let merged = self.intern(label);
+        self.merged.insert((earlier, later), merged);
+        merged
+    }
+
+    fn frame(&mut self, plain: FrameId, label: LabelId, analysis: &mut Analysis) -> FrameId {
+        let make = || analysis.frames().labelled(plain, &self.all[label.0]);
+        *self.frames.entry((plain, label)).or_insert_with(make)
+    }
+}
+
+struct Capture {
+    assembler: Assembler,
+    progress: Option<Progress>,
+    sites: HashMap<SiteId, FrameId>,
+    labels: Labels,
+    /// Fields that wait for their span to close.
+    fields: HashMap<SpanId, (LabelId, Details)>,
+    /// Waiting spans before this index came from the last chunk but one, or earlier.
+    older_spans: usize,
+    driver_frame: FrameId,
+    runtimes: HashMap<u32, usize>,
+    records: u64,
+    notices: Vec<Notice>,
+    ending: Option<Ending>,
+    /// The periods of chunks that are missing.
+    lost: Vec<Range<Nanos>>,
+    unreadable_chunks: u64,
+    has_quick_statements: bool,
+}
+
+impl Capture {
+    fn new(analysis: &mut Analysis) -> Self {
+        Self {
+            assembler: analysis.assembler(Orphans::Unfinished),
+            progress: None,
+            sites: HashMap::default(),
+            labels: Labels::default(),
+            fields: HashMap::default(),
+            older_spans: 0,
+            driver_frame: analysis.frames().plain("statement", None, None, None),
+            runtimes: HashMap::default(),
+            records: 0,
+            notices: Vec::new(),
+            ending: None,
+            lost: Vec::new(),
+            unreadable_chunks: 0,
+            has_quick_statements: false,
+        }
+    }
+
+    /// Gives `None` at the first record that makes no sense.
+    fn read_chunk(&mut self, progress: Progress, chunk: Chunk<'_>, analysis: &mut Analysis) -> Option<()> {
+        let origin = progress.origin;
+        let reached = self.progress.as_ref().map_or(Nanos::ZERO, |known| known.until);
+        if progress.since > reached {
+            self.lost.push(origin + reached..origin + progress.since);
+        }
+        analysis.set_origin(Some(origin));
+        self.progress = Some(progress);
+        self.notices.clear();
+        self.older_spans = self.assembler.waiting.len();
+
+        let mut labels = Vec::new();
+        for record in chunk {
+            let label = |index: LabelIndex| labels.get(index.0 as usize).copied();
+            match record? {
+                Record::Progress(_) => return None,
+                Record::Site(site) => {
+                    let make = || analysis.frames().plain(site.name, None, site.file, site.line);
+                    self.sites.entry(site.id).or_insert_with(make);
+                }
+                Record::Label(defined) => labels.push(self.labels.intern(defined.into_owned())),
+                Record::Spans(block) => {
+                    SpanDecoder::new(block).try_for_each(|span| self.add_span(span?, origin))?;
+                }
+                Record::Fields(fields) => self.add_fields(label(fields.label)?, fields),
+                Record::Call(call) => self.add_call(label(call.label)?, call, origin, analysis),
+                Record::Runtime(sample) => {
+                    let queue = self.runtimes.entry(sample.runtime).or_insert_with(|| analysis.new_queue());
+                    analysis.sample_queue(*queue, &sample);
+                }
+                Record::Notice(notice) => self.notices.push(notice),
+                Record::End(ending) => self.ending = Some(ending),
+                Record::Follows { .. } => {}
+            }
+        }
+        self.mark_crowding();
+        if self.assembler.is_due() {
+            self.settle(self.older_spans, analysis);
+            self.assembler.sweep(analysis);
+        }
+        Some(())
+    }
+
+    fn add_span(&mut self, record: SpanRecord, origin: Nanos) -> Option<()> {
+        let span = Span {
+            frame: *self.sites.get(&record.site)?,
+            start: origin + record.start,
+            end: origin + record.end,
+            busy: record.busy,
+            clocked: if record.entries == 0 { Clocked::NeverEntered } else { Clocked::Entered },
+            driver: record.driver,
+            args: record.args,
+            failed: record.flags.failed,
+            has_gaps: record.flags.has_gaps,
+            ..Span::default()
+        };
+        let running = record.flags.running;
+        let state = if record.flags.open { State::Open { running } } else { State::Closed };
+        let parent = record.parent.map(|parent| parent.0);
+        self.assembler.push(Linked::new(Some(record.id.0), parent, span, state));
+        self.records += 1;
+        Some(())
+    }
+
+    fn add_fields(&mut self, label: LabelId, fields: SpanFields) {
+        if let Some((known, details)) = self.fields.get_mut(&fields.span) {
+            *known = self.labels.merge(*known, label);
+            details.merge(fields.details);
+        } else {
+            self.fields.insert(fields.span, (label, fields.details));
+        }
+    }
+
+    fn add_call(&mut self, label: LabelId, call: Call, origin: Nanos, analysis: &mut Analysis) {
+        let mut span = Span {
+            frame: self.labels.frame(self.driver_frame, label, analysis),
+            start: origin + call.start,
+            end: origin + call.start + call.duration,
+            clocked: Clocked::ByDriver { crowded: false },
+            driver: call.driver,
+            ..Span::default()
+        };
+        span.add_details(&call.details);
+        let parent = call.parent.map(|parent| parent.0);
+        self.assembler.push(Linked::new(None, parent, span, State::Closed));
+        self.has_quick_statements |= call.duration < Nanos::millis(1_000);
+        self.records += 1;
+    }
+
+    fn mark_crowding(&mut self) {
+        let latest = &mut self.assembler.waiting[self.older_spans..];
+        let is_statement = |span: &Span| matches!(span.clocked, Clocked::ByDriver { .. });
+        let (mut first, mut last, mut total, mut count) = (Nanos::MAX, Nanos::ZERO, Nanos::ZERO, 0);
+        for span in latest.iter().map(|linked| &linked.span).filter(|span| is_statement(span)) {
+            (first, last) = (first.min(span.start), last.max(span.end));
+            (total, count) = (total + span.duration(), count + 1);
+        }
+        if count > 4 && last - first <= (total * 2).max(CROWDED_INTERVAL * count) {
+            let statements = latest.iter_mut().filter(|linked| is_statement(&linked.span));
+            statements.for_each(|linked| linked.span.clocked = Clocked::ByDriver { crowded: true });
+        }
+    }
+
+    /// Gives waiting spans their fields. Threads are collected one after another, so a child can be
+    /// one chunk later than its parent, and only the first `whole` spans have all of theirs.
+    fn settle(&mut self, whole: usize, analysis: &mut Analysis) {
+        for (at, linked) in self.assembler.waiting.iter_mut().enumerate() {
+            let Linked { id, span, state, .. } = linked;
+            let settles = *state == State::Closed && at < whole;
+            let id = id.map(SpanId).filter(|_| !self.fields.is_empty());
+            if let Some((label, details)) = id.and_then(|id| self.fields.get(&id)) {
+                span.frame = self.labels.frame(span.frame, *label, analysis);
+                if settles {
+                    span.add_details(details);
+                    id.and_then(|id| self.fields.remove(&id));
+                }
+            }
+            if settles {
+                *state = State::Settled;
+            }
+            let next_loss = self.lost.get(self.lost.partition_point(|lost| lost.end <= span.start));
+            span.has_gaps |= next_loss.is_some_and(|lost| lost.start < span.end)
+                && !analysis.frames()[span.frame].is_call();
+        }
+    }
+
+    fn finish(mut self, name: &str, skipped_bytes: u64, analysis: &mut Analysis) {
+        let progress = self.progress.clone().unwrap_or_default();
+        for Linked { id, span, state, .. } in &mut self.assembler.waiting {
+            let State::Open { running } = *state else { continue };
+            if running {
+                let since_recorded = progress.origin + progress.until - span.end;
+                (span.end, span.busy) = (span.end + since_recorded, span.busy + since_recorded);
+            }
+            if let Some((label, details)) = id.and_then(|id| self.fields.get(&SpanId(id))) {
+                span.frame = self.labels.frame(span.frame, *label, analysis);
+                span.add_details(details);
+            }
+        }
+        self.settle(usize::MAX, analysis);
+        let mut warnings = self.losses(skipped_bytes, progress.until);
+        let is_complete = warnings.is_empty();
+        let leftovers = self.assembler.finish(analysis);
+        if leftovers.unfinished > 0 {
+            let spans = counted(leftovers.unfinished, "span");
+            warnings.push(format!("{spans} left out, from requests that it does not hold whole."));
+        }
+        if progress.dropped > 0 {
+            warnings.push(format!(
+                "{} dropped because the recorder had no room. Record to a faster disk, or use \
+                 `spanscope::builder().sample(0.1)`.",
+                counted(progress.dropped, "span")
+            ));
+        }
+        // A filter that hides DEBUG does no harm to statements logged at INFO.
+        let notices = self.notices.iter().filter(|_| !self.has_quick_statements);
+        warnings.extend(notices.map(|notice| notice.advice().to_owned()));
+
+        warnings.into_iter().for_each(|warning| analysis.warn(name, warning));
+        let input = analysis.input();
+        input.spans += self.records - leftovers.repeats;
+        input.dropped_spans += progress.dropped;
+        input.sampled_out_spans += progress.sampled_out;
+        input.complete &= is_complete;
+    }
+
+    fn losses(&self, skipped_bytes: u64, until: Nanos) -> Vec<String> {
+        let mut losses = Vec::new();
+        let lost: Nanos = self.lost.iter().map(|lost| lost.end - lost.start).sum();
+        if lost > Nanos::ZERO || self.unreadable_chunks > 0 {
+            losses.push(format!(
+                "it is damaged: {} could not be read, and {} of the run is missing.",
+                counted(skipped_bytes, "byte"),
+                duration(lost.as_millis())
+            ));
+        }
+        let until = duration(until.as_millis());
+        losses.extend(match self.ending {
+            Some(Ending::Finished) => None,
+            Some(Ending::SizeLimit) => Some(format!("it reached its size limit after {until}.")),
+            None if skipped_bytes > 0 && losses.is_empty() => Some(format!(
+                "it is cut short or damaged after {until}: the last {} could not be read.",
+                counted(skipped_bytes, "byte")
+            )),
+            None => Some(format!(
+                "it stops after {until} without an end mark, so the process was stopped by a signal \
+                 or is still running. Up to half a second is missing."
+            )),
+        });
+        losses
+    }
+}

@@ -1,0 +1,50 @@
+//! Importers. Each turns one format into linked spans for the assembler.
+
+mod capture;
+mod jaeger;
+
+use std::io::{BufReader, Cursor, Read};
+
+use flate2::read::MultiGzDecoder;
+use spanscope_format::MAGIC;
+
+use crate::InputProblem;
+use crate::analysis::Analysis;
+
+const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
+const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+const SNIFF_BYTES: u64 = 4 << 10;
+
+/// Reads an input of any kind, which is recognised by its content.
+pub(crate) fn read(name: &str, source: &mut dyn Read, analysis: &mut Analysis) -> Result<(), InputProblem> {
+    let head = read_head(source)?;
+    if !head.starts_with(GZIP_MAGIC) {
+        return read_plain(name, head, source, analysis);
+    }
+    let mut unpacked = MultiGzDecoder::new(Cursor::new(head).chain(source));
+    read_plain(name, read_head(&mut unpacked)?, &mut unpacked, analysis)
+}
+
+fn read_head(source: &mut dyn Read) -> Result<Vec<u8>, InputProblem> {
+    let mut head = Vec::new();
+    source.take(SNIFF_BYTES).read_to_end(&mut head)?;
+    Ok(head)
+}
+
+fn read_plain(
+    name: &str,
+    head: Vec<u8>,
+    rest: &mut dyn Read,
+    analysis: &mut Analysis,
+) -> Result<(), InputProblem> {
+    let text = head.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&head);
+    match text.trim_ascii_start() {
+        [] => Err(InputProblem::Empty),
+        [b'{' | b'[', ..] => jaeger::read(name, BufReader::with_capacity(1 << 16, text.chain(rest)), analysis),
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Err(InputProblem::Utf16),
+        _ if head.iter().zip(&MAGIC[..10]).all(|(byte, expected)| byte == expected) => {
+            capture::read(name, head.as_slice().chain(rest), analysis)
+        }
+        _ => Err(InputProblem::Foreign),
+    }
+}

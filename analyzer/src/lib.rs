@@ -1,0 +1,29 @@
+//! Turns spanscope captures and Jaeger traces into a [`Report`]: findings ranked by their share of
+//! the critical path, with the endpoints, statements and call tree behind them.
+//!
+//! ```no_run
+//! use spanscope_analyzer::{Analysis, Options};
+//!
+//! let mut analysis = Analysis::new(Options::default());
+//! analysis.read("run.spanscope", std::fs::File::open("run.spanscope")?)?;
+//! for finding in analysis.finish()?.findings {
+//!     println!("{:.0}% {} {}", finding.share * 100.0, finding.rule, finding.subject);
+//! }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod aggregate;
+mod analysis;
+mod error;
+mod input;
+mod model;
+pub mod report;
+mod rules;
+#[cfg(test)]
+mod test_trace;
+pub mod text;
+mod timeline;
+
+pub use analysis::{Analysis, Options};
+pub use error::{Error, InputProblem};
+pub use report::Report;

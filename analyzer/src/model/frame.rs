@@ -1,0 +1,135 @@
+use std::ops::Index;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use spanscope_format::{Label, Part, Protocol, SpanKind};
+
+use super::call::{CallShape, fingerprint};
+use crate::report::Location;
+use crate::text::printable;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct FrameId(u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Role {
+    Span,
+    Server,
+    /// It handles a message, so its parent does not wait for it.
+    Consumer,
+    Call(CallShape),
+    /// It stands in as the parent of calls that have none. Its own time means nothing.
+    StandIn,
+    Unrecorded,
+}
+
+/// What spans of one kind have in common.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Frame {
+    /// Its statement or route if it has one, and otherwise the span's name.
+    pub name: Arc<str>,
+    pub span_name: Arc<str>,
+    pub service: Option<Arc<str>>,
+    /// Only places in the user's own code are kept: a dependency's line is no place for a fix.
+    pub location: Option<Location>,
+    pub role: Role,
+}
+
+impl Frame {
+    pub fn call(&self) -> Option<CallShape> {
+        match self.role {
+            Role::Call(shape) => Some(shape),
+            _ => None,
+        }
+    }
+
+    pub fn is_call(&self) -> bool {
+        self.call().is_some()
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Frames {
+    frames: Vec<Frame>,
+    ids: HashMap<Frame, FrameId>,
+    /// The first spelling of each statement, by its fingerprint.
+    spellings: HashMap<String, Arc<str>>,
+}
+
+impl Frames {
+    /// The frame of a span whose fields say nothing more.
+    pub fn plain(
+        &mut self,
+        name: &str,
+        service: Option<&str>,
+        file: Option<&str>,
+        line: Option<u32>,
+    ) -> FrameId {
+        let name: Arc<str> = printable(if name.trim().is_empty() { "(unnamed)" } else { name }).into();
+        let location = file.filter(|file| is_own_code(file)).map(|file| Location {
+            span: name.clone(),
+            file: printable(file).into(),
+            line,
+        });
+        let service = service.map(|service| printable(service).into());
+        self.intern(Frame { span_name: name.clone(), name, service, location, role: Role::Span })
+    }
+
+    /// The frame that a span gets from its fields.
+    pub fn labelled(&mut self, plain: FrameId, label: &Label) -> FrameId {
+        let mut frame = self[plain].clone();
+        let protocol = label.protocol();
+        let subject = label.subject().filter(|_| protocol.is_some() || label.is_server());
+        let mut name = subject.clone().unwrap_or_else(|| {
+            label.get(Part::Name).filter(|name| !name.is_empty()).unwrap_or(&frame.span_name).to_owned()
+        });
+        if let Some(qualifier) = label.get(Part::Qualifier) {
+            name = format!("{name} {qualifier}");
+        }
+        frame.name = printable(&name).into();
+        frame.role = match protocol {
+            Some(protocol) => Role::Call(CallShape::of(protocol, label, &name, subject.is_some())),
+            None if label.is_server() => Role::Server,
+            None if label.kind == Some(SpanKind::Consumer) => Role::Consumer,
+            None => Role::Span,
+        };
+        if protocol == Some(Protocol::Sql) {
+            frame.name = self.spellings.entry(fingerprint(&name)).or_insert(frame.name).clone();
+        }
+        self.intern(frame)
+    }
+
+    /// A frame like `id`, with a change.
+    pub fn derived(&mut self, id: FrameId, change: impl FnOnce(&mut Frame)) -> FrameId {
+        let mut frame = self[id].clone();
+        change(&mut frame);
+        self.intern(frame)
+    }
+
+    /// A frame that no span has.
+    pub fn invented(&mut self, name: &str, role: Role) -> FrameId {
+        let name = Arc::<str>::from(name);
+        self.intern(Frame { span_name: name.clone(), name, service: None, location: None, role })
+    }
+
+    fn intern(&mut self, frame: Frame) -> FrameId {
+        *self.ids.entry(frame).or_insert_with_key(|frame| {
+            self.frames.push(frame.clone());
+            FrameId(self.frames.len() as u32 - 1)
+        })
+    }
+}
+
+impl Index<FrameId> for Frames {
+    type Output = Frame;
+
+    fn index(&self, id: FrameId) -> &Frame {
+        &self.frames[id.0 as usize]
+    }
+}
+
+/// Cargo unpacks dependencies into folders with fixed names.
+fn is_own_code(file: &str) -> bool {
+    let file = format!("/{}", file.replace('\\', "/"));
+    !["/registry/src/", "/git/checkouts/", "/rustc/", "/vendor/"].iter().any(|part| file.contains(part))
+}

@@ -1,0 +1,11 @@
+//! The common model. Nothing past the importers knows which format a span came from.
+
+mod call;
+mod frame;
+mod request;
+mod span;
+
+pub(crate) use call::{CallShape, Effect, words};
+pub(crate) use frame::{Frame, FrameId, Frames, Role};
+pub(crate) use request::{NodeId, Request};
+pub(crate) use span::{Clocked, Span, are_serial, covered};

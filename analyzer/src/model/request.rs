@@ -1,0 +1,81 @@
+use std::ops::{Index, Range};
+
+use spanscope_format::Nanos;
+
+use super::{Span, covered};
+
+/// A span's place in its [`Request`].
+pub(crate) type NodeId = usize;
+
+#[derive(Debug)]
+struct Node {
+    span: Span,
+    parent: u32,
+    children: Range<u32>,
+}
+
+/// A served request or a job: a tree in which every span lies within its parent.
+///
+/// Nodes are in breadth-first order, with siblings by their start. So a loop up the ids visits
+/// parents first and a loop down visits children first, and depth costs no stack.
+#[derive(Debug)]
+pub(crate) struct Request(Vec<Node>);
+
+impl Request {
+    pub const ROOT: NodeId = 0;
+
+    /// Takes each span with the index of its parent. The first is the root.
+    pub fn new(mut spans: Vec<(Span, usize)>) -> Self {
+        let mut by_parent: Vec<usize> = (1..spans.len()).collect();
+        by_parent.sort_by_key(|&at| (spans[at].1, spans[at].0.start));
+        let mut first_child = vec![0; spans.len() + 1];
+        by_parent.iter().for_each(|&at| first_child[spans[at].1 + 1] += 1);
+        (0..spans.len()).for_each(|at| first_child[at + 1] += first_child[at]);
+
+        let mut order = Vec::with_capacity(spans.len());
+        order.push((0, 0));
+        let mut nodes = Vec::with_capacity(spans.len());
+        while let Some(&(at, parent)) = order.get(nodes.len()) {
+            let children = &by_parent[first_child[at]..first_child[at + 1]];
+            let ids = order.len() as u32..(order.len() + children.len()) as u32;
+            order.extend(children.iter().map(|&child| (child, nodes.len() as u32)));
+            nodes.push(Node { span: std::mem::take(&mut spans[at].0), parent, children: ids });
+        }
+        Self(nodes)
+    }
+
+    pub fn ids(&self) -> Range<NodeId> {
+        0..self.0.len()
+    }
+
+    pub fn duration(&self) -> Nanos {
+        self[Self::ROOT].duration()
+    }
+
+    pub fn parent(&self, id: NodeId) -> Option<NodeId> {
+        (id != Self::ROOT).then(|| self.0[id].parent as NodeId)
+    }
+
+    /// From the parent up to the root.
+    pub fn ancestors(&self, id: NodeId) -> impl Iterator<Item = NodeId> {
+        std::iter::successors(self.parent(id), |&id| self.parent(id))
+    }
+
+    pub fn children(&self, id: NodeId) -> Range<NodeId> {
+        let children = &self.0[id].children;
+        children.start as NodeId..children.end as NodeId
+    }
+
+    /// The time that at least one of these siblings was running.
+    pub fn covered_by(&self, siblings: Range<NodeId>) -> Nanos {
+        covered(siblings.map(|id| &self[id]))
+    }
+}
+
+impl Index<NodeId> for Request {
+    type Output = Span;
+
+    fn index(&self, id: NodeId) -> &Span {
+        &self.0[id].span
+    }
+}

@@ -1,0 +1,82 @@
+use std::sync::Arc;
+
+use spanscope_format::{Args, Details, Driver, Nanos};
+
+use super::FrameId;
+use crate::text::printable;
+
+/// Who measured a span, which decides what its times include.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Clocked {
+    /// Another tracer. Nothing is known of busy time.
+    #[default]
+    Imported,
+    /// The recorder, from its entries and exits.
+    Entered,
+    /// The recorder, from its creation to its close.
+    NeverEntered,
+    /// A database driver, which leaves out the wait for a connection.
+    ByDriver {
+        /// The process was running statements back to back, so its pool may have had a queue.
+        crowded: bool,
+    },
+}
+
+/// One span or call.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Span {
+    pub frame: FrameId,
+    pub start: Nanos,
+    pub end: Nanos,
+    pub busy: Nanos,
+    pub clocked: Clocked,
+    pub driver: Driver,
+    pub rows: Option<u32>,
+    /// How many items it handles at once, where that is known.
+    pub batch: u32,
+    pub args: Args,
+    pub failed: bool,
+    /// Some of its children are not in the input.
+    pub has_gaps: bool,
+    /// A trace id, or fields kept in clear.
+    pub note: Option<Arc<String>>,
+}
+
+impl Span {
+    pub fn duration(&self) -> Nanos {
+        self.end - self.start
+    }
+
+    /// Keeps the slowest of many spans in `slowest`.
+    pub fn replace_if_slower(&self, slowest: &mut Self) {
+        if self.duration() > slowest.duration() {
+            slowest.clone_from(self);
+        }
+    }
+
+    pub fn add_details(&mut self, details: &Details) {
+        let narrow = |number: u64| u32::try_from(number).unwrap_or(u32::MAX);
+        self.failed |= details.failed;
+        self.rows = details.rows.map(narrow).or(self.rows);
+        self.batch = details.batch.map_or(self.batch, narrow);
+        self.args.merge(&details.args);
+        if !details.kept.is_empty() {
+            self.note = Some(Arc::new(printable(&details.kept.join(" "))));
+        }
+    }
+}
+
+/// Whether `later` waited for `earlier`. Clocks are coarse, so they may overlap by 1% of the shorter.
+pub(crate) fn are_serial(earlier: &Span, later: &Span) -> bool {
+    (earlier.end - later.start) * 100 <= earlier.duration().min(later.duration())
+}
+
+/// The time that at least one of these spans was running. They must come in order of their start.
+pub(crate) fn covered<'a>(spans: impl Iterator<Item = &'a Span>) -> Nanos {
+    let (mut total, mut reached) = (Nanos::ZERO, Nanos::ZERO);
+    for span in spans {
+        total += span.end - span.start.max(reached);
+        reached = reached.max(span.end);
+    }
+    total
+}

@@ -1,0 +1,260 @@
+//! The result of an analysis. Serialized, it is the JSON report that `docs/report.md` describes.
+//!
+//! Shares run from 0 to 1, within a [`Group`]. Every name is safe to print.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+/// Everything that was found.
+#[derive(Clone, Debug, Serialize)]
+#[allow(missing_docs)]
+pub struct Report {
+    /// The version of this layout.
+    pub schema: u32,
+    pub input: Input,
+    pub findings: Vec<Finding>,
+    pub endpoints: Vec<Endpoint>,
+    pub statements: Vec<Statement>,
+    pub frames: Vec<Frame>,
+    pub queues: Vec<Queue>,
+    /// The merged call tree, each node before its children.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tree: Vec<TreeNode>,
+}
+
+/// What was read.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Input {
+    /// Spans and calls in the input.
+    pub spans: u64,
+    /// Requests and jobs in the report.
+    pub requests: u64,
+    /// Spans and calls that the recorder had no room for.
+    pub dropped_spans: u64,
+    /// Spans and calls that sampling left out.
+    pub sampled_out_spans: u64,
+    /// False if a capture was cut short or damaged.
+    pub complete: bool,
+    /// From the first request's start to the last one's end.
+    pub duration_ms: f64,
+    /// What is missing, and what to do about it.
+    pub warnings: Vec<String>,
+}
+
+/// Served requests and jobs are ranked apart, since one long job would drown any request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Group {
+    /// Server spans.
+    Requests,
+    /// Other root spans, and work that outlived its request.
+    Jobs,
+}
+
+/// A kind of cause.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Rule {
+    /// One call shape repeated in series.
+    NPlusOne,
+    /// Different calls in series that might run together.
+    SerialCalls,
+    /// Much time in one place, for no more specific reason.
+    Hotspot,
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+/// How sure a finding is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[allow(missing_docs)]
+pub enum Confidence {
+    Low,
+    Medium,
+    High,
+}
+
+impl fmt::Display for Confidence {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+/// One cause, merged over all requests of an endpoint.
+#[derive(Clone, Debug, Serialize)]
+#[allow(missing_docs)]
+pub struct Finding {
+    pub rule: Rule,
+    pub group: Group,
+    pub endpoint: Arc<str>,
+    /// The call, the calls or the span.
+    pub subject: String,
+    /// The same, one by one.
+    pub subjects: Vec<Arc<str>>,
+    pub share: f64,
+    /// The share of its endpoint's time alone.
+    pub endpoint_share: f64,
+    /// The requests in which it was seen.
+    pub requests: u64,
+    /// The mean over those requests.
+    pub calls_per_request: f64,
+    /// Per request of the endpoint.
+    pub saving_ms: Option<f64>,
+    pub saving_is_upper_bound: bool,
+    pub confidence: Confidence,
+    pub confidence_reason: String,
+    /// From the endpoint down to the subject.
+    pub call_path: Vec<Arc<str>>,
+    /// The innermost span on the call path that is in the user's own code.
+    pub location: Option<Location>,
+    pub evidence: String,
+    pub fix: String,
+    /// The slowest request in which it was seen.
+    pub example: Option<Example>,
+    /// Other findings about the same time.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub alternatives: Vec<Finding>,
+}
+
+/// A span's place in the code.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+#[allow(missing_docs)]
+pub struct Location {
+    pub span: Arc<str>,
+    pub file: Arc<str>,
+    pub line: Option<u32>,
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.file)?;
+        self.line.map_or(Ok(()), |line| write!(formatter, ":{line}"))
+    }
+}
+
+/// One request to look at.
+#[derive(Clone, Debug, Serialize)]
+pub struct Example {
+    /// When it started, after the first request in the report.
+    pub at_ms: f64,
+    /// How long it took.
+    pub duration_ms: f64,
+    /// Its trace id, or the fields that were kept in clear.
+    pub note: Option<String>,
+}
+
+/// How long something took. Percentiles are exact up to 512 samples, and within 1% beyond.
+#[derive(Clone, Debug, Default, Serialize)]
+#[allow(missing_docs)]
+pub struct Latency {
+    pub mean_ms: f64,
+    pub p50_ms: f64,
+    pub p95_ms: f64,
+    pub p99_ms: f64,
+    pub max_ms: f64,
+}
+
+/// All requests of one name or route.
+#[derive(Clone, Debug, Serialize)]
+#[allow(missing_docs)]
+pub struct Endpoint {
+    pub name: Arc<str>,
+    pub service: Option<Arc<str>>,
+    pub group: Group,
+    pub count: u64,
+    pub per_second: f64,
+    pub errors: u64,
+    pub share: f64,
+    #[serde(flatten)]
+    pub latency: Latency,
+}
+
+/// All executions of one SQL statement.
+#[derive(Clone, Debug, Serialize)]
+#[allow(missing_docs)]
+pub struct Statement {
+    pub text: Arc<str>,
+    pub group: Group,
+    pub count: u64,
+    pub per_second: f64,
+    /// Over the requests of the endpoints that run it.
+    pub calls_per_request: f64,
+    /// Rows returned or changed per call, where the driver tells.
+    pub mean_rows: Option<f64>,
+    pub share: f64,
+    #[serde(flatten)]
+    pub latency: Latency,
+}
+
+/// All spans or calls of one name, wherever they were called from.
+#[derive(Clone, Debug, Serialize)]
+#[allow(missing_docs)]
+pub struct Frame {
+    pub name: Arc<str>,
+    pub service: Option<Arc<str>>,
+    pub group: Group,
+    pub count: u64,
+    pub share: f64,
+    pub self_share: f64,
+    /// Its own time on the critical path, summed over all requests.
+    pub self_ms: f64,
+    #[serde(flatten)]
+    pub latency: Latency,
+}
+
+/// One tokio runtime.
+#[derive(Clone, Debug, Serialize)]
+#[allow(missing_docs)]
+pub struct Queue {
+    pub name: String,
+    pub workers: u32,
+    pub samples: u64,
+    /// The fraction of their time that the workers were busy.
+    pub load: f64,
+    pub depth_p50: u64,
+    pub depth_p99: u64,
+    pub depth_max: u64,
+    pub tasks_max: u64,
+}
+
+/// What a node of the tree stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum NodeKind {
+    /// Work in the process.
+    Span,
+    /// Work outside it.
+    Call,
+    /// Time about which the capture says nothing.
+    Unrecorded,
+}
+
+/// All spans on one call path. Times are summed over all requests.
+#[derive(Clone, Debug, Serialize)]
+#[allow(missing_docs)]
+pub struct TreeNode {
+    /// 0 for an endpoint.
+    pub depth: usize,
+    pub name: Arc<str>,
+    pub service: Option<Arc<str>>,
+    pub kind: NodeKind,
+    pub group: Group,
+    pub count: u64,
+    pub share: f64,
+    pub self_share: f64,
+    /// On the critical path, with its children.
+    pub critical_ns: u64,
+    /// On the critical path, without them.
+    pub self_ns: u64,
+    /// Entered, without its children.
+    pub self_busy_ns: u64,
+    /// The rule that names it.
+    pub finding: Option<Rule>,
+}

@@ -1,0 +1,135 @@
+//! `hotspot`: much of an endpoint's time goes to one span or call, and no other rule says why.
+
+use foldhash::HashMap;
+use spanscope_format::{Nanos, Protocol};
+
+use super::candidate::Candidate;
+use crate::aggregate::{PathId, Summary};
+use crate::model::Role;
+use crate::report::{Confidence, Rule};
+use crate::text::{duration, mean, percent};
+
+/// Of the endpoint's time.
+const SIGNIFICANT_SHARE: f64 = 0.2;
+const MIN_SHARE: f64 = 0.05;
+/// Of all time. Some frame is the largest part of every health check.
+const SIGNIFICANT_OVERALL_SHARE: f64 = 0.02;
+
+/// `unclaimed` has, for each path, the time that is left to explain.
+pub(super) fn candidates(summary: &Summary<'_>, unclaimed: &[Nanos]) -> Vec<Candidate> {
+    // One function or call site is one hotspot, however many paths lead to it.
+    let mut places = HashMap::<_, Vec<(PathId, Nanos)>>::default();
+    for (id, path) in summary.selected_paths().filter(|(id, _)| unclaimed[id.index()] > Nanos::ZERO) {
+        if !matches!(summary.frame(id).role, Role::StandIn | Role::Unrecorded) {
+            let place = summary.paths.upwards(id).find_map(|id| summary.frame(id).location.as_ref());
+            places.entry((path.endpoint, path.frame, place)).or_default().push((id, unclaimed[id.index()]));
+        }
+    }
+    let mut found: Vec<_> = places.into_values().filter_map(|paths| candidate(summary, paths)).collect();
+    found.sort_by_key(|candidate| candidate.anchor);
+    found
+}
+
+fn candidate(summary: &Summary<'_>, own_claims: Vec<(PathId, Nanos)>) -> Option<Candidate> {
+    let (anchor, _) = *own_claims.iter().max_by_key(|(_, time)| *time)?;
+    let time: Nanos = own_claims.iter().map(|(_, time)| *time).sum();
+    let endpoint = summary.endpoint(anchor);
+    let share = time.share_of(endpoint.critical);
+    if share < MIN_SHARE {
+        return None;
+    }
+    let (path, frame) = (&summary.paths[anchor], summary.frame(anchor));
+    let paths = || own_claims.iter().map(|(id, _)| &summary.paths[*id]);
+    let calls: u64 = paths().map(|path| path.count()).sum();
+    let requests = paths().map(|path| path.requests).max()?;
+    let per_request = duration((time / requests).as_millis());
+
+    let (evidence, fix) = if let Some(call) = frame.call() {
+        let latency = path.durations.latency();
+        let (p50, p99) = (duration(latency.p50_ms), duration(latency.p99_ms));
+        let rows = path.rows.map(|rows| format!(", rows {}", mean(rows as f64 / path.count() as f64)));
+        let fix = match call.protocol {
+            Protocol::Sql => "Run EXPLAIN on it, and look for a missing index or for rows that are read and not needed.",
+            _ => "Ask for less, cache the answer, or profile the service that it calls.",
+        };
+        let rows = rows.unwrap_or_default();
+        (format!("Waits {per_request} a request for this call (p50 {p50}, p99 {p99}{rows})."), fix)
+    } else {
+        match path.computing.map(|computing| computing.share_of(path.unexplained)) {
+            Some(busy) if busy >= 0.5 => (
+                format!("Computes or blocks for {per_request} a request, outside any child span ({} busy).", percent(busy)),
+                "Do less here, or add spans inside it to see which part is slow.",
+            ),
+            Some(busy) => (
+                format!("Awaits for {per_request} a request, and no child span says what ({} busy).", percent(busy)),
+                "Put a span around what it awaits: a call, a lock, a timer, or a connection from a pool.",
+            ),
+            None => (
+                format!("Spends {per_request} a request outside any child span."),
+                "Add spans inside it to see whether it computes or waits.",
+            ),
+        }
+    };
+    Some(Candidate {
+        rule: Rule::Hotspot,
+        anchor,
+        subjects: vec![frame.name.clone()],
+        claims: Vec::new(),
+        requests,
+        calls,
+        saving: None,
+        saving_is_upper_bound: false,
+        confidence: Confidence::High,
+        confidence_reason: "the time is measured",
+        evidence,
+        fix: fix.to_owned(),
+        example: path.slowest_request.clone(),
+        is_significant: share >= SIGNIFICANT_SHARE
+            && summary.share(time, endpoint.group) >= SIGNIFICANT_OVERALL_SHARE,
+        own_claims,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::report::Rule::Hotspot;
+    use crate::test_trace::*;
+
+    #[test]
+    fn a_slow_call_and_a_slow_span_are_ranked_by_share() {
+        let report = report([server("GET /a", 0, 100).with([
+            sql("SELECT * FROM big", 0, 30),
+            span("render", 30, 90).busy(60),
+            span("log", 90, 100),
+        ])]);
+        assert_eq!(findings(&report), [(Hotspot, "render", 60), (Hotspot, "SELECT * FROM big", 30)]);
+        assert!(report.findings[0].evidence.starts_with("Computes"));
+        assert_eq!(report.findings[0].saving_ms, None);
+    }
+
+    #[test]
+    fn waiting_is_told_from_computing() {
+        let report = report([span("job", 0, 100).busy(2)]);
+        assert!(report.findings[0].evidence.starts_with("Awaits"));
+    }
+
+    #[test]
+    fn a_parent_is_not_blamed_for_waiting_on_a_child_that_is_off_the_path() {
+        let report = report([server("GET /a", 0, 100).with([span("a", 0, 90), span("b", 60, 100)])]);
+        assert_eq!(findings(&report), [(Hotspot, "b", 40)]);
+    }
+
+    #[test]
+    fn an_endpoint_that_costs_nothing_has_no_hotspot() {
+        let report = report([server("GET /slow", 0, 1_000), server("GET /health", 0, 1)]);
+        assert_eq!(findings(&report), [(Hotspot, "GET /slow", 100)]);
+    }
+
+    #[test]
+    fn one_function_under_several_callers_is_one_hotspot() {
+        let caller = |name, at| span(name, at, at + 15).with([span("hash", at, at + 15)]);
+        let rest = (0..7).map(|at| span(&format!("step_{at}"), 30 + at * 10, 40 + at * 10));
+        let root = server("GET /a", 0, 100).with([caller("a", 0), caller("b", 15)]).with(rest);
+        assert_eq!(findings(&report([root])), [(Hotspot, "hash", 30)]);
+    }
+}

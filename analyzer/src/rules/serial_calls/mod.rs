@@ -1,0 +1,249 @@
+//! `serial-calls`: different calls wait for one another, though none seems to need another's result.
+//!
+//! A trace cannot prove independence, so the evidence is graded. It comes from many requests: an
+//! argument that is new at some step, and differs from request to request, may be an earlier result.
+
+mod steps;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use foldhash::HashMap;
+use spanscope_format::{Nanos, Protocol};
+
+use self::steps::Row;
+use super::Observed;
+use super::candidate::Candidate;
+use crate::aggregate::{PathId, Summary};
+use crate::model::{NodeId, Request, Role, Span};
+use crate::report::{Confidence, Rule};
+use crate::text::{counted, duration};
+
+/// The saving, as a share of the endpoint's time.
+const SIGNIFICANT_SAVING: f64 = 0.05;
+/// If one call is nearly all of a row, that call is the finding.
+const SIGNIFICANT_SAVING_OF_ROW: f64 = 0.15;
+/// Evidence that shows in less than one row of this many is taken for chance.
+const CHANCE: u64 = 20;
+/// Bounds the memory for programs that never make the same calls twice.
+const MAX_ROW_SHAPES: usize = 20_000;
+
+/// Whether a digest has been the same every time.
+#[derive(Clone, Copy, Default)]
+struct Variety {
+    first: Option<u64>,
+    varies: bool,
+}
+
+impl Variety {
+    fn add(&mut self, digest: u64) {
+        self.varies |= *self.first.get_or_insert(digest) != digest;
+    }
+}
+
+#[derive(Clone, Default)]
+struct StepSums {
+    time: Nanos,
+    ordered: u64,
+    opaque: u64,
+    with_new_values: u64,
+    new_values: Variety,
+}
+
+/// All rows with the same steps.
+#[derive(Default)]
+struct RowSums {
+    rows: u64,
+    requests: u64,
+    last_request: u64,
+    inputs: Variety,
+    steps: Vec<StepSums>,
+    /// What joining the steps `from..=to` saves, at `from * steps + to`. Which of them may be joined
+    /// is known only after the last request.
+    savings: Vec<Nanos>,
+    slowest_request: Span,
+}
+
+#[derive(Default)]
+pub(super) struct SerialCalls {
+    shapes: HashMap<Vec<PathId>, RowSums>,
+    overlaps: HashMap<PathId, u64>,
+    requests: u64,
+}
+
+impl SerialCalls {
+    pub fn observe(&mut self, seen: &Observed<'_>, looped_calls: &[NodeId]) {
+        self.requests += 1;
+        let found = steps::find(seen, looped_calls);
+        found.overlapping.into_iter().for_each(|path| *self.overlaps.entry(path).or_default() += 1);
+        for row in found.rows {
+            let shape: Vec<PathId> = row.steps.iter().map(|step| step.path).collect();
+            if self.shapes.len() < MAX_ROW_SHAPES || self.shapes.contains_key(&shape) {
+                let sums = self.shapes.entry(shape).or_default();
+                sums.add(&row, self.requests);
+                seen.request[Request::ROOT].replace_if_slower(&mut sums.slowest_request);
+            }
+        }
+    }
+
+    pub fn candidates(&self, summary: &Summary<'_>) -> Vec<Candidate> {
+        // Rows with and without an optional step can hold the same group.
+        let mut groups = BTreeMap::<&[PathId], Group>::new();
+        let mut shapes: Vec<_> = self.shapes.iter().collect();
+        shapes.sort_by_key(|(shape, _)| *shape);
+        for (shape, sums) in shapes {
+            // Calls that overlap in other requests are joined already.
+            let is_joined = |at: usize| {
+                let overlaps = self.overlaps.get(&shape[at]).copied().unwrap_or(0);
+                overlaps * CHANCE >= summary.paths[shape[at]].count()
+            };
+            for (steps, grade) in sums.groups(is_joined) {
+                groups.entry(&shape[steps.clone()]).or_default().add(sums, steps, grade);
+            }
+        }
+        groups.into_iter().filter_map(|(steps, group)| group.candidate(steps, summary)).collect()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Grade {
+    Ordered,
+    Dependent,
+    Unseen,
+    Independent,
+}
+
+impl RowSums {
+    fn add(&mut self, row: &Row, request: u64) {
+        let length = row.steps.len();
+        self.steps.resize(length, StepSums::default());
+        self.savings.resize(length * length, Nanos::ZERO);
+        self.rows += 1;
+        self.requests += u64::from(std::mem::replace(&mut self.last_request, request) != request);
+        self.inputs.add(row.inputs);
+        for (from, (step, sums)) in row.steps.iter().zip(&mut self.steps).enumerate() {
+            sums.time += step.time;
+            sums.ordered += u64::from(step.is_ordered);
+            sums.opaque += u64::from(!step.is_transparent);
+            if let Some(digest) = step.new_values {
+                sums.with_new_values += 1;
+                sums.new_values.add(digest);
+            }
+            let (mut total, mut longest) = (Nanos::ZERO, Nanos::ZERO);
+            for (to, step) in row.steps.iter().enumerate().skip(from) {
+                (total, longest) = (total + step.time, longest.max(step.time));
+                self.savings[from * length + to] += (total - longest).min(row.slack);
+            }
+        }
+    }
+
+    /// The stretches of steps that might be joined or, failing that, the reason why not.
+    fn groups(&self, is_joined: impl Fn(usize) -> bool) -> Vec<(Range<usize>, Grade)> {
+        let is_ordered = |at: usize| self.steps[at].ordered * CHANCE >= self.rows;
+        // A value that stays the same while the inputs change is a constant, not a result.
+        let needs_a_result = |at: usize| {
+            let step = &self.steps[at];
+            step.with_new_values * CHANCE >= self.rows && (step.new_values.varies || !self.inputs.varies)
+        };
+        let all: Vec<usize> = (0..self.steps.len()).collect();
+        let mut groups = Vec::new();
+        for stretch in all.split(|at| is_joined(*at)).filter(|stretch| stretch.len() > 1) {
+            let range = |steps: &[usize]| steps[0]..steps[0] + steps.len();
+            let may_join = |a: &usize, b: &usize| !is_ordered(*a) && !is_ordered(*b) && !needs_a_result(*b);
+            let before = groups.len();
+            for steps in stretch.chunk_by(may_join).filter(|steps| steps.len() > 1) {
+                let is_proven = |at: &usize| self.steps[*at].opaque == 0 && self.steps[*at].with_new_values == 0;
+                let is_proven = self.rows > 1 && steps[1..].iter().all(is_proven);
+                groups.push((range(steps), if is_proven { Grade::Independent } else { Grade::Unseen }));
+            }
+            if groups.len() == before {
+                let has_order = stretch.iter().any(|at| is_ordered(*at));
+                groups.push((range(stretch), if has_order { Grade::Ordered } else { Grade::Dependent }));
+            }
+        }
+        groups
+    }
+}
+
+#[derive(Default)]
+struct Group {
+    grade: Option<Grade>,
+    rows: u64,
+    requests: u64,
+    times: Vec<Nanos>,
+    saving: Nanos,
+    slowest_request: Span,
+}
+
+impl Group {
+    fn add(&mut self, sums: &RowSums, steps: Range<usize>, grade: Grade) {
+        // The shape that was seen most often has the best evidence.
+        if sums.rows > self.rows {
+            self.grade = Some(grade);
+        }
+        self.rows += sums.rows;
+        self.requests += sums.requests;
+        self.saving += sums.savings[steps.start * sums.steps.len() + steps.end - 1];
+        self.times.resize(steps.len(), Nanos::ZERO);
+        self.times.iter_mut().zip(&sums.steps[steps]).for_each(|(time, step)| *time += step.time);
+        sums.slowest_request.replace_if_slower(&mut self.slowest_request);
+    }
+
+    fn candidate(self, steps: &[PathId], summary: &Summary<'_>) -> Option<Candidate> {
+        let anchor = summary.paths[steps[0]].parent?;
+        // Without a span, nothing says that the calls belong together.
+        if summary.frame(anchor).role == Role::StandIn {
+            return None;
+        }
+        let (mut subjects, mut claims, mut statements) = (Vec::new(), Vec::new(), 0);
+        for (&step, &time) in steps.iter().zip(&self.times) {
+            let calls = calls_in(step, summary);
+            subjects.push(summary.frame(if let [only] = calls[..] { only } else { step }).name.clone());
+            let fraction = time.share_of(calls.iter().map(|id| summary.paths[*id].critical).sum());
+            claims.extend(calls.iter().map(|id| (*id, summary.paths[*id].critical.scaled(fraction))));
+            let is_sql = |id: &PathId| summary.frame(*id).call().is_some_and(|it| it.protocol == Protocol::Sql);
+            statements += u64::from(calls.iter().any(is_sql));
+        }
+        let each: Vec<_> = self.times.iter().map(|time| duration((*time / self.rows).as_millis())).collect();
+        let mut fix = "If these are independent, start them together, with `tokio::join!` or `try_join!`.".to_owned();
+        if statements > 1 {
+            fix += &format!(" That takes {} from the pool per request.", counted(statements - 1, "more connection"));
+        }
+        let (confidence, confidence_reason) = match self.grade? {
+            Grade::Independent => (Confidence::High, "they read, and all their arguments were known before the first began"),
+            Grade::Unseen => (Confidence::Medium, "none is seen to write or to use another's result, but not all can be seen"),
+            Grade::Dependent => (Confidence::Low, "a later call uses a value that first appears after an earlier one ended"),
+            Grade::Ordered => (Confidence::Low, "one of them writes, or they may share a transaction"),
+        };
+        let endpoint = summary.endpoint(anchor);
+        Some(Candidate {
+            rule: Rule::SerialCalls,
+            anchor,
+            subjects,
+            claims,
+            own_claims: Vec::new(),
+            requests: self.requests.min(endpoint.count()),
+            calls: self.rows * steps.len() as u64,
+            saving: Some(self.saving),
+            saving_is_upper_bound: false,
+            confidence,
+            confidence_reason,
+            evidence: format!("{} calls in {}, one after another: {}.", steps.len(), summary.frame(anchor).name, each.join(" + ")),
+            fix,
+            example: self.slowest_request,
+            is_significant: self.saving.share_of(endpoint.critical) >= SIGNIFICANT_SAVING
+                && self.saving.share_of(self.times.into_iter().sum()) >= SIGNIFICANT_SAVING_OF_ROW,
+        })
+    }
+}
+
+/// The outermost calls at or below a path.
+fn calls_in(step: PathId, summary: &Summary<'_>) -> Vec<PathId> {
+    let (mut calls, mut next) = (Vec::new(), vec![step]);
+    while let Some(id) = next.pop() {
+        if summary.frame(id).is_call() { calls.push(id) } else { next.extend(&summary.paths[id].children) }
+    }
+    calls
+}

@@ -1,0 +1,218 @@
+//! Finds the rows of different calls that one request makes one after another.
+
+use std::hash::BuildHasher;
+
+use foldhash::fast::FixedState;
+use foldhash::{HashMap, HashSet};
+use smallvec::SmallVec;
+use spanscope_format::{ArgHash, Nanos, Protocol};
+
+use crate::aggregate::PathId;
+use crate::model::{Effect, NodeId, are_serial};
+use crate::rules::Observed;
+
+/// Longer rows are cut, which bounds the work per request.
+const MAX_STEPS: usize = 16;
+
+/// A call, or a helper span with calls in it.
+pub(super) struct Step {
+    pub path: PathId,
+    /// The time of its calls on the critical path.
+    pub time: Nanos,
+    /// It writes, or may be in a transaction.
+    pub is_ordered: bool,
+    /// It reads, and all of its arguments can be seen.
+    pub is_transparent: bool,
+    /// A digest of its arguments that were not known when the row began, if it has any.
+    pub new_values: Option<u64>,
+}
+
+pub(super) struct Row {
+    pub steps: Vec<Step>,
+    /// A digest of the values that were known when it began.
+    pub inputs: u64,
+    /// The most that the request can gain here.
+    pub slack: Nanos,
+}
+
+#[derive(Default)]
+pub(super) struct Found {
+    pub rows: Vec<Row>,
+    /// Steps that ran beside another.
+    pub overlapping: Vec<PathId>,
+}
+
+/// What is in a span, itself included.
+#[derive(Clone, Copy, Default)]
+struct Contents {
+    /// The strongest effect of its calls, if it has any.
+    effect: Option<Effect>,
+    call_time: Nanos,
+    has_sql: bool,
+    in_transaction: bool,
+    has_loop: bool,
+}
+
+pub(super) fn find(seen: &Observed<'_>, looped_calls: &[NodeId]) -> Found {
+    let request = seen.request;
+    let contents = contents(seen, looped_calls);
+    let mut found = Found::default();
+    for parent in request.ids().filter(|id| request.children(*id).len() > 1) {
+        let steps: SmallVec<[NodeId; 8]> =
+            request.children(parent).filter(|id| contents[*id].effect.is_some()).collect();
+        if steps.len() < 2 {
+            continue;
+        }
+        let mut repeats = HashMap::<PathId, u32>::default();
+        steps.iter().for_each(|id| *repeats.entry(seen.paths[*id]).or_default() += 1);
+        let overlapping = overlapping(&steps, seen);
+        let is_once = |id: &NodeId| repeats[&seen.paths[*id]] == 1;
+        found.overlapping.extend(overlapping.iter().filter(|id| is_once(id)).map(|id| seen.paths[*id]));
+
+        // SQLite reports no transactions, so reads before a write in the same span may share one.
+        let writes_sql = |id: &&NodeId| seen.call(**id).is_some_and(|it| it.protocol == Protocol::Sql && it.effect > Effect::Unknown);
+        let last_write = steps.iter().rfind(writes_sql).copied();
+        let is_free = |id: &NodeId| {
+            let is_on_path = seen.timings[*id].critical > Nanos::ZERO;
+            is_once(id) && is_on_path && !contents[*id].has_loop && !overlapping.contains(id)
+        };
+        let rows = steps.split(|id| !is_free(id)).flat_map(|row| row.chunks(MAX_STEPS));
+        let mut known = None;
+        let mut known_until = request.children(parent).start;
+        for row in rows.filter(|row| row.len() > 1) {
+            let known: &mut Known = known.get_or_insert_with(|| Known::above(row[0], seen));
+            (known_until..row[0]).for_each(|earlier| drop(known.learn(request[earlier].args.hashes())));
+            known_until = row[row.len() - 1] + 1;
+            found.rows.push(describe(row, last_write, known, &contents, seen));
+        }
+    }
+    found
+}
+
+fn contents(seen: &Observed<'_>, looped_calls: &[NodeId]) -> Vec<Contents> {
+    let request = seen.request;
+    let mut contents = vec![Contents::default(); request.ids().len()];
+    looped_calls.iter().for_each(|id| contents[*id].has_loop = true);
+    in_transactions(seen).into_iter().for_each(|id| contents[id].in_transaction = true);
+    for id in request.ids().rev() {
+        if let Some(call) = seen.call(id) {
+            let own = &mut contents[id];
+            // What a remote service does behind a read is its own affair, unless it writes.
+            let is_own_word_final = own.effect.is_none_or(|inner| inner < Effect::Write);
+            own.effect = Some(if is_own_word_final { call.effect } else { Effect::Write });
+            own.call_time = seen.timings[id].critical;
+            own.has_sql = call.protocol == Protocol::Sql;
+        }
+        let own = contents[id];
+        if let Some(above) = request.parent(id).map(|parent| &mut contents[parent]) {
+            above.effect = above.effect.max(own.effect);
+            above.call_time += own.call_time;
+            above.has_sql |= own.has_sql;
+            above.in_transaction |= own.in_transaction;
+            above.has_loop |= own.has_loop;
+        }
+    }
+    contents
+}
+
+/// The statements between a BEGIN and its COMMIT. sqlx does not report PostgreSQL's BEGIN, so a
+/// COMMIT without one covers all statements before it.
+fn in_transactions(seen: &Observed<'_>) -> Vec<NodeId> {
+    let effect = |id| seen.call(id).filter(|call| call.protocol == Protocol::Sql).map(|call| call.effect);
+    if !seen.request.ids().any(|id| effect(id) >= Some(Effect::Begin)) {
+        return Vec::new();
+    }
+    let mut statements: Vec<NodeId> = seen.request.ids().filter(|id| effect(*id).is_some()).collect();
+    statements.sort_by_key(|id| seen.request[*id].start);
+    let until_commits = statements.split_inclusive(|id| effect(*id) == Some(Effect::Commit));
+    let inside = until_commits.flat_map(|part| {
+        let begin = part.iter().position(|id| effect(*id) == Some(Effect::Begin));
+        let commits = part.last().is_some_and(|id| effect(*id) == Some(Effect::Commit));
+        &part[begin.unwrap_or(if commits { 0 } else { part.len() })..]
+    });
+    inside.copied().collect()
+}
+
+fn overlapping(steps: &[NodeId], seen: &Observed<'_>) -> HashSet<NodeId> {
+    let mut overlapping = HashSet::default();
+    let mut last_to_end = steps[0];
+    for &step in &steps[1..] {
+        if !are_serial(&seen.request[last_to_end], &seen.request[step]) {
+            overlapping.extend([last_to_end, step]);
+        }
+        if seen.request[step].end > seen.request[last_to_end].end {
+            last_to_end = step;
+        }
+    }
+    overlapping
+}
+
+fn describe(
+    row: &[NodeId],
+    last_write: Option<NodeId>,
+    known: &mut Known,
+    contents: &[Contents],
+    seen: &Observed<'_>,
+) -> Row {
+    let mut inputs = None;
+    let steps = row.iter().map(|&id| {
+        let (values, is_visible) = arguments(id, contents, seen);
+        let new_values = known.learn(&values);
+        inputs.get_or_insert(known.digest);
+        let own = &contents[id];
+        Step {
+            path: seen.paths[id],
+            time: own.call_time,
+            is_ordered: own.effect > Some(Effect::Unknown)
+                || own.in_transaction
+                || own.has_sql && last_write > Some(id),
+            is_transparent: is_visible && own.effect == Some(Effect::Read),
+            new_values,
+        }
+    });
+    let steps = steps.collect();
+    let parent = seen.request.parent(row[0]).unwrap_or_default();
+    Row { steps, inputs: inputs.unwrap_or_default(), slack: seen.timings[parent].slack }
+}
+
+/// The values that a step starts from: its own, and those down to its first innermost call.
+fn arguments(step: NodeId, contents: &[Contents], seen: &Observed<'_>) -> (SmallVec<[ArgHash; 8]>, bool) {
+    let first_step_in = |id: &NodeId| seen.request.children(*id).find(|id| contents[*id].effect.is_some());
+    let mut values = SmallVec::new();
+    let mut is_visible = None;
+    for id in std::iter::successors(Some(step), first_step_in) {
+        let args = &seen.request[id].args;
+        let call = seen.call(id);
+        // Beside bound parameters, the literals of a statement are constants of the program.
+        if !(args.unseen && call.is_some_and(|call| call.protocol == Protocol::Sql)) {
+            values.extend_from_slice(args.hashes());
+        }
+        if args.unseen || !args.hashes().is_empty() || call.is_some_and(|call| call.is_described) {
+            is_visible.get_or_insert(!args.unseen);
+        }
+    }
+    (values, is_visible == Some(true))
+}
+
+/// The values that a span has had in hand so far.
+#[derive(Default)]
+struct Known {
+    values: HashSet<ArgHash>,
+    digest: u64,
+}
+
+impl Known {
+    fn above(id: NodeId, seen: &Observed<'_>) -> Self {
+        let mut known = Self::default();
+        seen.request.ancestors(id).for_each(|above| drop(known.learn(seen.request[above].args.hashes())));
+        known
+    }
+
+    /// Gives a digest of those that are new.
+    fn learn(&mut self, values: &[ArgHash]) -> Option<u64> {
+        let new = values.iter().filter(|value| self.values.insert(**value));
+        let digest = new.map(|value| FixedState::default().hash_one(value)).reduce(u64::wrapping_add);
+        self.digest = self.digest.wrapping_add(digest.unwrap_or(0));
+        digest
+    }
+}

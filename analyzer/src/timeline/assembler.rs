@@ -1,0 +1,253 @@
+//! Decides which spans are requests, and hands each on as soon as all of it has been read, so that
+//! memory follows the work in flight.
+
+use spanscope_format::Nanos;
+
+use super::fit::{Top, fit};
+use super::forest::{Forest, Linked, State};
+use super::{loose, worker};
+use crate::model::{Clocked, Frames, Request, Role};
+
+/// A sweep links all waiting spans anew, so it waits until their number has doubled.
+const MIN_SWEEP: usize = 4_096;
+
+/// Receives requests.
+pub(crate) trait Sink {
+    fn frames(&mut self) -> &mut Frames;
+    fn accept(&mut self, request: Request);
+}
+
+/// What a span with a missing parent is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Orphans {
+    /// A piece of a request that the end of the capture cut off.
+    Unfinished,
+    /// The top of what its tracer saw.
+    Roots,
+}
+
+/// What could not be used as it was.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Leftovers {
+    /// Records that repeated a span.
+    pub repeats: u64,
+    /// Spans of requests that did not finish.
+    pub unfinished: u64,
+    /// Spans taken as roots for lack of their parent.
+    pub orphans: u64,
+    /// Spans that are their own ancestors, or below one.
+    pub cyclic: u64,
+}
+
+pub(crate) struct Assembler {
+    pub waiting: Vec<Linked>,
+    orphans: Orphans,
+    /// If set, the spans of this name are the requests.
+    root_name: Option<String>,
+    kept_by_last_sweep: usize,
+    first_start: Nanos,
+    last_end: Nanos,
+    leftovers: Leftovers,
+}
+
+impl Assembler {
+    pub fn new(orphans: Orphans, root_name: Option<String>) -> Self {
+        Self {
+            waiting: Vec::new(),
+            orphans,
+            root_name,
+            kept_by_last_sweep: 0,
+            first_start: Nanos::MAX,
+            last_end: Nanos::ZERO,
+            leftovers: Leftovers::default(),
+        }
+    }
+
+    pub fn push(&mut self, linked: Linked) {
+        self.first_start = self.first_start.min(linked.span.start);
+        self.last_end = self.last_end.max(linked.span.end);
+        self.waiting.push(linked);
+    }
+
+    pub fn first_start(&self) -> Nanos {
+        self.first_start
+    }
+
+    pub fn is_due(&self) -> bool {
+        self.waiting.len() >= MIN_SWEEP + 2 * self.kept_by_last_sweep
+    }
+
+    /// Hands on the requests that are whole.
+    pub fn sweep(&mut self, sink: &mut impl Sink) {
+        self.run(false, sink);
+    }
+
+    /// Hands on the rest.
+    pub fn finish(mut self, sink: &mut impl Sink) -> Leftovers {
+        self.run(true, sink);
+        Leftovers { cyclic: self.waiting.len() as u64, ..self.leftovers }
+    }
+
+    fn run(&mut self, is_last: bool, sink: &mut impl Sink) {
+        let mut forest = Forest::link(std::mem::take(&mut self.waiting));
+        self.leftovers.repeats += forest.repeats;
+        let (roots, orphans) = (std::mem::take(&mut forest.roots), std::mem::take(&mut forest.orphans));
+        let is_inexact = |at: &Linked| at.is_open() && is_last || at.span.clocked == Clocked::NeverEntered;
+        let has_inexact_spans = forest.spans.iter().any(is_inexact);
+        let mut sweep =
+            Sweep { assembler: self, forest, sink, is_last, has_inexact_spans, loose: Vec::new() };
+        roots.into_iter().for_each(|root| sweep.release(root));
+        if is_last {
+            orphans.into_iter().for_each(|orphan| sweep.release_orphan(orphan));
+        }
+        sweep.release_loose_calls();
+        self.waiting = sweep.forest.into_rest();
+        self.kept_by_last_sweep = self.waiting.len();
+    }
+}
+
+struct Sweep<'a, S> {
+    assembler: &'a mut Assembler,
+    forest: Forest,
+    sink: &'a mut S,
+    is_last: bool,
+    has_inexact_spans: bool,
+    /// Calls outside any span.
+    loose: Vec<usize>,
+}
+
+impl<S: Sink> Sweep<'_, S> {
+    fn is_ready(&self, at: usize) -> bool {
+        self.is_last || self.forest.spans[at].state == State::Settled
+    }
+
+    fn role(&mut self, at: usize) -> Role {
+        self.sink.frames()[self.forest.spans[at].span.frame].role
+    }
+
+    fn is_request(&mut self, at: usize) -> bool {
+        let frame = &self.sink.frames()[self.forest.spans[at].span.frame];
+        match self.assembler.root_name.as_deref() {
+            Some(name) => *frame.name == *name || *frame.span_name == *name,
+            None => frame.role == Role::Server,
+        }
+    }
+
+    fn release(&mut self, root: usize) {
+        if self.has_inexact_spans {
+            self.forest.settle_extents(root, self.sink.frames());
+        }
+        self.release_requests(root);
+        if self.is_request(root) || !self.is_ready(root) {
+            return;
+        }
+        if self.assembler.root_name.is_some() {
+            self.forest.discard(root);
+        } else {
+            self.release_jobs(root);
+        }
+    }
+
+    fn release_orphan(&mut self, orphan: usize) {
+        if self.assembler.orphans == Orphans::Roots {
+            self.assembler.leftovers.orphans += 1;
+            return self.release(orphan);
+        }
+        self.forest.settle_extents(orphan, self.sink.frames());
+        self.release_requests(orphan);
+        if !self.is_request(orphan) {
+            self.assembler.leftovers.unfinished += self.forest.discard(orphan);
+        }
+    }
+
+    /// Finds the outermost server spans, whatever holds them.
+    fn release_requests(&mut self, root: usize) {
+        let mut stack = vec![root];
+        while let Some(at) = stack.pop() {
+            if !self.is_request(at) {
+                // The server behind a job's call is a part of that call. A call at the root is a
+                // load generator's.
+                let is_opaque = at != root && matches!(self.role(at), Role::Call(_));
+                if !is_opaque || self.assembler.root_name.is_some() {
+                    stack.extend(self.forest.children(at));
+                }
+                continue;
+            }
+            let mut above = self.forest.parent(at);
+            while let Some(holder) = above.filter(|&at| !self.forest.spans[at].holds_requests) {
+                self.forest.spans[holder].holds_requests = true;
+                above = self.forest.parent(holder);
+            }
+            if self.is_last && self.is_in_flight(at) {
+                self.assembler.leftovers.unfinished += self.forest.discard(at);
+            } else if self.is_ready(at) {
+                self.emit(Top::Span(at));
+            }
+        }
+    }
+
+    /// Half a request would pass for a fast one. Half a job is worth seeing.
+    fn is_in_flight(&mut self, at: usize) -> bool {
+        let is_served = self.role(at) == Role::Server;
+        let Linked { span, state, .. } = &self.forest.spans[at];
+        let is_own_open_span = |child: usize| {
+            let child = &self.forest.spans[child];
+            child.is_open() && child.span.driver == span.driver
+        };
+        is_served
+            && matches!(*state, State::Open { running }
+                if running || self.forest.children(at).any(is_own_open_span))
+    }
+
+    fn release_jobs(&mut self, root: usize) {
+        let recorded = self.assembler.last_end - self.assembler.first_start;
+        let mut stack = vec![root];
+        while let Some(at) = stack.pop() {
+            let Linked { span, holds_requests, .. } = &self.forest.spans[at];
+            let frames = self.sink.frames();
+            let is_call = frames[span.frame].is_call();
+            if *holds_requests || worker::is_worker_loop(&self.forest, frames, at, recorded) {
+                // Whether it lasts for most of the recording is known only at the end.
+                if *holds_requests || self.is_last {
+                    self.dissolve(at, &mut stack);
+                }
+            } else if is_call && span.clocked != Clocked::Imported {
+                self.loose.push(at);
+            } else if span.clocked == Clocked::NeverEntered && span.duration() == Nanos::ZERO {
+                self.forest.discard(at);
+            } else {
+                self.emit(Top::Span(at));
+            }
+        }
+    }
+
+    /// Lets the children of a long-lived span stand for themselves.
+    fn dissolve(&mut self, at: usize, spans: &mut Vec<usize>) {
+        let frames = self.sink.frames();
+        let is_call = |child: &usize| frames[self.forest.spans[*child].span.frame].is_call();
+        let (calls, others): (Vec<_>, Vec<_>) = self.forest.children(at).partition(is_call);
+        let frame = frames.derived(self.forest.spans[at].span.frame, |frame| frame.role = Role::StandIn);
+        self.forest.take(at);
+        spans.extend(others);
+        for calls in loose::bursts(&self.forest, calls) {
+            self.emit(Top::Calls(frame, calls));
+        }
+    }
+
+    fn release_loose_calls(&mut self) {
+        let frame = self.sink.frames().invented("(calls outside any span)", Role::StandIn);
+        for calls in loose::bursts(&self.forest, std::mem::take(&mut self.loose)) {
+            if self.is_last || loose::is_over(&self.forest, &calls, self.assembler.last_end) {
+                self.emit(Top::Calls(frame, calls));
+            }
+        }
+    }
+
+    fn emit(&mut self, top: Top) {
+        let mut tops = vec![top];
+        while let Some(top) = tops.pop() {
+            let request = fit(&mut self.forest, self.sink.frames(), top, &mut tops);
+            self.sink.accept(request);
+        }
+    }
+}

@@ -1,0 +1,206 @@
+//! Makes a tree in which every span lies within its parent, out of spans that may not.
+//!
+//! ```text
+//! request  ├────────────────────┤
+//! handler    ├───────┤
+//!                 ├───┤                  overruns slightly: clipped
+//!                 ├──────────┤           ends within the request: the request's child
+//!                 ├──────────────────┤   outlives it: a job of its own
+//! ```
+
+use spanscope_format::{Nanos, Protocol};
+
+use super::forest::Forest;
+use crate::model::{Clocked, FrameId, Frames, Request, Role, Span};
+
+/// A driver's event can trail the return of its caller by a thread switch.
+const DRIVER_LAG: Nanos = Nanos::millis(1);
+
+/// What a request starts from.
+pub(super) enum Top {
+    Span(usize),
+    /// Calls under a stand-in parent.
+    Calls(FrameId, Vec<usize>),
+}
+
+/// Takes a request out of the forest. Work that outlives it is added to `jobs`.
+pub(super) fn fit(forest: &mut Forest, frames: &mut Frames, top: Top, jobs: &mut Vec<Top>) -> Request {
+    let mut fitter = Fitter {
+        forest,
+        frames,
+        jobs,
+        spans: Vec::with_capacity(16),
+        origins: Vec::with_capacity(16),
+        strays: Vec::new(),
+    };
+    let mut children = Vec::new();
+    match top {
+        Top::Span(at) => fitter.place(at, fitter.forest.spans[at].span.clone(), 0, 0, false),
+        Top::Calls(frame, calls) => {
+            let spans = || calls.iter().map(|at| &fitter.forest.spans[*at].span);
+            let start = spans().map(|call| call.start).min().unwrap_or_default();
+            let end = spans().map(|call| call.end).max().unwrap_or_default();
+            let (clocked, note) = spans().next().map(|call| (call.clocked, call.note.clone())).unzip();
+            let clocked = clocked.filter(|known| *known == Clocked::Imported).unwrap_or(Clocked::NeverEntered);
+            let stand_in = Span { frame, start, end, clocked, note: note.flatten(), ..Span::default() };
+            fitter.spans.push((stand_in, 0));
+            fitter.origins.push(Origin { at: None, shift: 0, was_cut: false });
+            for at in calls {
+                fitter.place(at, fitter.forest.spans[at].span.clone(), 0, 0, false);
+            }
+        }
+    }
+    let mut next = 0;
+    while let Some(&Origin { at, .. }) = fitter.origins.get(next) {
+        children.extend(at.into_iter().flat_map(|at| fitter.forest.children(at)));
+        fitter.unify_call(next, &mut children);
+        children.drain(..).for_each(|child| fitter.adopt(next, child));
+        fitter.group_strays(next);
+        next += 1;
+    }
+    Request::new(fitter.spans)
+}
+
+#[derive(Clone, Copy)]
+struct Origin {
+    at: Option<usize>,
+    /// What was added to its clock, and so to its descendants'.
+    shift: i64,
+    /// It lost its end to a parent that stopped waiting.
+    was_cut: bool,
+}
+
+struct Fitter<'a> {
+    forest: &'a mut Forest,
+    frames: &'a mut Frames,
+    jobs: &'a mut Vec<Top>,
+    /// Each with the index of its parent.
+    spans: Vec<(Span, usize)>,
+    origins: Vec<Origin>,
+    strays: Vec<usize>,
+}
+
+impl Fitter<'_> {
+    fn place(&mut self, at: usize, span: Span, parent: usize, shift: i64, was_cut: bool) {
+        self.forest.take(at);
+        self.spans.push((span, parent));
+        self.origins.push(Origin { at: Some(at), shift, was_cut });
+    }
+
+    fn adopt(&mut self, parent: usize, at: usize) {
+        let linked = &self.forest.spans[at];
+        let (mut span, is_detached) = (linked.span.clone(), linked.is_detached);
+        let frame = &self.frames[span.frame];
+        let is_call = frame.is_call();
+        if span.clocked == Clocked::NeverEntered && span.duration() == Nanos::ZERO && !is_call {
+            self.forest.discard(at);
+            return;
+        }
+        let above = &self.spans[parent].0;
+        let mut shift = self.origins[parent].shift;
+        move_by(&mut span, shift);
+
+        let caller = &self.frames[above.frame];
+        let is_remote = caller.is_call() || caller.service != frame.service;
+        let host = if is_detached || frame.role == Role::Consumer && is_remote {
+            None
+        } else if frame.role == Role::Server && is_remote {
+            // Another machine's clock: only the duration can be trusted.
+            let to_start = above.start.0.wrapping_sub(span.start.0) as i64;
+            let to_end = above.end.0.wrapping_sub(span.end.0) as i64;
+            let correction = to_start.max(to_end.min(0));
+            move_by(&mut span, correction);
+            shift = shift.saturating_add(correction);
+            Some(parent)
+        } else {
+            self.host_for(&span, parent)
+        };
+        let Some(host) = host else {
+            return if is_call { self.strays.push(at) } else { self.jobs.push(Top::Span(at)) };
+        };
+        let (from, to) = (self.spans[host].0.start, self.spans[host].0.end);
+        let was_cut = span.end > to;
+        (span.start, span.end) = (span.start.clamp(from, to), span.end.clamp(from, to));
+        self.place(at, span, host, shift, was_cut);
+    }
+
+    /// The nearest ancestor that a span fits in. The search ends at the server that ran it.
+    fn host_for(&self, span: &Span, parent: usize) -> Option<usize> {
+        let mut host = parent;
+        loop {
+            let (above, next) = &self.spans[host];
+            let overrun = (above.start - span.start) + (span.end - above.end);
+            let began_inside = (above.start..=above.end).contains(&span.start);
+            let is_trailing = matches!(span.clocked, Clocked::ByDriver { .. }) && overrun <= DRIVER_LAG;
+            if overrun * 10 <= span.duration() || began_inside && (is_trailing || self.origins[host].was_cut) {
+                return Some(host);
+            }
+            if host == 0 || self.frames[above.frame].role == Role::Server {
+                return None;
+            }
+            host = *next;
+        }
+    }
+
+    /// Calls that went on after their span become one job, so that a loop among them is seen.
+    fn group_strays(&mut self, parent: usize) {
+        if !self.strays.is_empty() {
+            let frame = self.frames.derived(self.spans[parent].0.frame, |frame| {
+                frame.name = format!("{} (in the background)", frame.name).into();
+                frame.role = Role::StandIn;
+            });
+            let bursts = super::loose::bursts(self.forest, std::mem::take(&mut self.strays));
+            self.jobs.extend(bursts.into_iter().map(|calls| Top::Calls(frame, calls)));
+        }
+    }
+
+    /// One call seen twice, by an ORM and its driver or by a client and its server, is one call.
+    fn unify_call(&mut self, node: usize, children: &mut Vec<usize>) {
+        while let Some(outer) = self.frames[self.spans[node].0.frame].call() {
+            let span = &mut self.spans[node].0;
+            let frame_of = |at: &usize| &self.frames[self.forest.spans[*at].span.frame];
+            let is_local_call = |at: &usize| {
+                frame_of(at).is_call() && frame_of(at).service == self.frames[span.frame].service
+            };
+            let server = children.iter().find(|at| frame_of(at).role == Role::Server);
+            match (children.as_slice(), server) {
+                (_, Some(at)) if !outer.is_described && outer.protocol == Protocol::Http => {
+                    let name = frame_of(at).name.clone();
+                    span.args.merge(&self.forest.spans[*at].span.args);
+                    span.frame = self.frames.derived(span.frame, |frame| frame.name = name);
+                    return;
+                }
+                (&[at], None) if is_local_call(&at) => {
+                    let inner = &self.forest.spans[at].span;
+                    let described = frame_of(&at).clone();
+                    let says_more = described.call().is_some_and(|inner| {
+                        inner.is_described && (!outer.is_described || inner.protocol == Protocol::Sql)
+                    });
+                    if says_more {
+                        span.frame = self.frames.derived(span.frame, |frame| {
+                            (frame.name, frame.role) = (described.name, described.role);
+                        });
+                    }
+                    span.rows = span.rows.or(inner.rows);
+                    span.batch = span.batch.max(inner.batch);
+                    span.failed |= inner.failed;
+                    span.args.merge(&inner.args);
+                    *children = self.forest.children(at).collect();
+                    self.forest.take(at);
+                }
+                // It only wraps the real calls.
+                (_, None) if children.iter().any(is_local_call) => {
+                    span.frame = self.frames.derived(span.frame, |frame| {
+                        (frame.name, frame.role) = (frame.span_name.clone(), Role::Span);
+                    });
+                }
+                _ => return,
+            }
+        }
+    }
+}
+
+fn move_by(span: &mut Span, shift: i64) {
+    span.start = Nanos(span.start.0.saturating_add_signed(shift));
+    span.end = Nanos(span.end.0.saturating_add_signed(shift));
+}

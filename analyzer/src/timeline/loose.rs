@@ -1,0 +1,34 @@
+//! Groups calls that have no span around them, so that a job without spans still gets findings.
+
+use spanscope_format::{Driver, Nanos};
+
+use super::forest::Forest;
+
+/// A pause ends a burst if it is at least this long, and ten times the call before it.
+const MIN_PAUSE: Nanos = Nanos::millis(100);
+/// A burst is cut here, so that a service without spans is analysed in bounded memory.
+const MAX_CALLS: usize = 100_000;
+/// How much later than its neighbours a call can reach the capture.
+const LATENESS: Nanos = Nanos::millis(1_000);
+
+/// Splits calls by task, and then at long pauses.
+pub(super) fn bursts(forest: &Forest, mut calls: Vec<usize>) -> Vec<Vec<usize>> {
+    let span = |at: &usize| &forest.spans[*at].span;
+    // SQLite reports from one thread per connection, which says nothing of the caller.
+    let task = |at: &usize| Some(span(at).driver).filter(|driver| Driver::is_task(*driver));
+    calls.sort_by_key(|at| (task(at), span(at).start));
+    let continues = |earlier: &usize, later: &usize| {
+        let pause = span(later).start - span(earlier).end;
+        task(earlier) == task(later) && pause < MIN_PAUSE.max(span(earlier).duration() * 10)
+    };
+    calls.chunk_by(continues).flat_map(|burst| burst.chunks(MAX_CALLS)).map(<[_]>::to_vec).collect()
+}
+
+/// Whether no later call can join a burst, once the input has reached `now`.
+pub(super) fn is_over(forest: &Forest, burst: &[usize], now: Nanos) -> bool {
+    let is_past = |at: &usize| {
+        let span = &forest.spans[*at].span;
+        span.end + span.duration() * 10 + LATENESS < now
+    };
+    burst.len() == MAX_CALLS || burst.last().is_some_and(is_past)
+}

@@ -1,0 +1,16 @@
+//! The time model: from a stream of spans to request trees, and from those to critical paths.
+
+mod assembler;
+mod critical_path;
+mod fit;
+mod forest;
+mod loose;
+mod replay;
+#[cfg(test)]
+mod tests;
+mod worker;
+
+pub(crate) use assembler::{Assembler, Leftovers, Orphans, Sink};
+pub(crate) use critical_path::Timing;
+pub(crate) use forest::{Linked, State};
+pub(crate) use replay::saving;

@@ -1,0 +1,64 @@
+//! Tells a `main` or worker loop, whose repeated children are the jobs, from a job with a loop in it.
+
+use foldhash::HashMap;
+use spanscope_format::Nanos;
+
+use super::forest::Forest;
+use crate::model::{Clocked, Frames, Role, Span, covered, words};
+
+const MIN_JOBS: usize = 5;
+/// A span that is only idle must last this long to be taken for a loop.
+const MIN_IDLE_LIFE: Nanos = Nanos::millis(250);
+/// How far below `main` a loop is looked for.
+const MAX_NESTING: usize = 4;
+const LOOP_WORDS: &[&str] = &["consumer", "listen", "loop", "main", "scheduler", "serve", "worker"];
+
+/// `recorded` is how long the input has lasted.
+pub(super) fn is_worker_loop(forest: &Forest, frames: &Frames, at: usize, recorded: Nanos) -> bool {
+    Candidates { forest, frames, recorded }.holds_jobs(at, MAX_NESTING)
+}
+
+struct Candidates<'a> {
+    forest: &'a Forest,
+    frames: &'a Frames,
+    recorded: Nanos,
+}
+
+impl Candidates<'_> {
+    fn span(&self, at: usize) -> &Span {
+        &self.forest.spans[at].span
+    }
+
+    fn holds_jobs(&self, at: usize, nesting: usize) -> bool {
+        let span = self.span(at);
+        let is_long_lived = span.duration() * 2 >= self.recorded;
+        if !is_long_lived || nesting == 0 || self.frames[span.frame].role != Role::Span {
+            return false;
+        }
+        self.is_loop(at) || self.forest.children(at).any(|child| self.holds_jobs(child, nesting - 1))
+    }
+
+    fn is_loop(&self, at: usize) -> bool {
+        let span = self.span(at);
+        let mut repeats = HashMap::<_, usize>::default();
+        let mut children: Vec<&Span> = self.forest.children(at).map(|child| self.span(child)).collect();
+        for child in children.iter().filter(|child| !self.frames[child.frame].is_call()) {
+            *repeats.entry(&self.frames[child.frame].span_name).or_default() += 1;
+        }
+        let jobs: usize = repeats.into_values().filter(|count| *count >= MIN_JOBS).sum();
+        if jobs == 0 {
+            return false;
+        }
+        children.sort_by_key(|child| child.start);
+        let outside = span.duration() - covered(children.iter().copied());
+        let is_mostly_outside = outside * 2 > span.duration();
+        let name = words(&self.frames[span.frame].name);
+        if name.iter().any(|word| LOOP_WORDS.contains(&word.as_str())) {
+            // Back-to-back jobs of a call or two are the turns of one loop, and are seen as that.
+            return is_mostly_outside || self.forest.subtree(at).len() > children.len() + 3 * jobs;
+        }
+        // A thread that stays in the span may be computing, and then the time is the span's own.
+        let is_waiting = span.clocked == Clocked::Imported || span.busy * 2 < span.duration();
+        is_mostly_outside && is_waiting && span.duration() >= MIN_IDLE_LIFE
+    }
+}
