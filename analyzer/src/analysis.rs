@@ -119,7 +119,9 @@ impl Analysis {
 
     pub(crate) fn set_origin(&mut self, origin: Option<Nanos>) {
         self.origin = origin;
-        std::mem::take(&mut self.awaiting_origin).into_iter().for_each(|request| self.accept(request));
+        std::mem::take(&mut self.awaiting_origin)
+            .into_iter()
+            .for_each(|request| self.accept(request));
     }
 
     pub(crate) fn new_queue(&mut self) -> usize {
@@ -154,6 +156,11 @@ impl Sink for Analysis {
         }
         let timings = Timing::of(&request);
         let paths = self.paths.add(&request, &timings, &self.frames);
-        self.rules.observe(&Observed { request: &request, timings: &timings, paths: &paths, frames: &self.frames });
+        self.rules.observe(&Observed {
+            request: &request,
+            timings: &timings,
+            paths: &paths,
+            frames: &self.frames,
+        });
     }
 }

@@ -23,14 +23,16 @@ pub enum InputProblem {
     Empty,
     #[error("it is neither a spanscope capture nor Jaeger JSON")]
     Foreign,
-    #[error("it is JSON, but holds no Jaeger trace (an object with \"spans\", or a \"data\" list of them)")]
+    #[error(
+        "it is JSON, but holds no Jaeger trace (an object with \"spans\", or a \"data\" list of them)"
+    )]
     NoTraces,
     #[error("it is UTF-16 text, and JSON must be UTF-8; save it again as UTF-8")]
     Utf16,
     #[error("it is not valid Jaeger JSON: {0}")]
     Json(serde_json::Error),
-    #[error("{0}")]
+    #[error(transparent)]
     Capture(#[from] ReadError),
-    #[error("{0}")]
+    #[error(transparent)]
     Io(#[from] io::Error),
 }

@@ -53,6 +53,16 @@ pub enum Group {
     Jobs,
 }
 
+impl Group {
+    /// What one of its members is called.
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::Requests => "request",
+            Self::Jobs => "job",
+        }
+    }
+}
+
 /// A kind of cause.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -101,6 +111,8 @@ pub struct Finding {
     pub share: f64,
     /// The share of its endpoint's time alone.
     pub endpoint_share: f64,
+    /// How long a request of its endpoint takes.
+    pub endpoint_mean_ms: f64,
     /// The requests in which it was seen.
     pub requests: u64,
     /// The mean over those requests.

@@ -62,8 +62,14 @@ mod tests {
     #[test]
     fn figures_keep_three_digits_across_unit_boundaries() {
         let shown = [0.000_85, 0.041_23, 0.9996, 9.996, 99.96, 999.6, 61_000.0].map(duration);
-        assert_eq!(shown, ["850 ns", "41.2 µs", "1.00 ms", "10.0 ms", "100 ms", "1.00 s", "61.0 s"]);
-        assert_eq!([0.02, 0.5, 12.5, 20.01, 1400.4].map(mean), ["0.02", "0.5", "12.5", "20", "1,400"]);
+        assert_eq!(
+            shown,
+            ["850 ns", "41.2 µs", "1.00 ms", "10.0 ms", "100 ms", "1.00 s", "61.0 s"]
+        );
+        assert_eq!(
+            [0.02, 0.5, 12.5, 20.01, 1400.4].map(mean),
+            ["0.02", "0.5", "12.5", "20", "1,400"]
+        );
         assert_eq!([0.4366, 1.0].map(percent), ["43.7%", "100%"]);
     }
 

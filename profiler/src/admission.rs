@@ -56,7 +56,9 @@ pub(crate) fn admit(
         Some(_) => Admission::Recorded,
         None if pressure != Pressure::None => Admission::Dropped,
         // Sampling single calls would falsify the counts of loops.
-        None if newcomer != Newcomer::Call && sample < 1.0 && !draw(sample) => Admission::SampledOut,
+        None if newcomer != Newcomer::Call && sample < 1.0 && !draw(sample) => {
+            Admission::SampledOut
+        }
         None => Admission::Recorded,
     }
 }

@@ -57,9 +57,8 @@ impl Control {
         orders.flushes_asked += 1;
         let ticket = orders.flushes_asked;
         self.for_writer.notify_one();
-        let is_pending = |orders: &mut Orders| {
-            self.is_recording() && (finish || orders.flushes_done < ticket)
-        };
+        let is_pending =
+            |orders: &mut Orders| self.is_recording() && (finish || orders.flushes_done < ticket);
         drop(self.for_host.wait_timeout_while(orders, PATIENCE, is_pending));
     }
 

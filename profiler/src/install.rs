@@ -40,7 +40,10 @@ where
 
 pub(crate) fn log_filter() -> Targets {
     let parsed = std::env::var("RUST_LOG").ok().and_then(|directives| {
-        directives.parse().inspect_err(|error| warn(format_args!("ignoring RUST_LOG: {error}"))).ok()
+        directives
+            .parse()
+            .inspect_err(|error| warn(format_args!("ignoring RUST_LOG: {error}")))
+            .ok()
     });
     parsed.unwrap_or_else(|| Targets::new().with_default(Level::INFO))
 }

@@ -52,7 +52,8 @@ where
     }
 
     fn enabled(&self, metadata: &Metadata<'_>, context: Context<'_, S>) -> bool {
-        (!metadata.is_span() || thread::can_make_spans()) && self.filtered.enabled(metadata, context)
+        (!metadata.is_span() || thread::can_make_spans())
+            && self.filtered.enabled(metadata, context)
     }
 
     fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, context: Context<'_, S>) {

@@ -69,7 +69,9 @@ fn create_unused(wanted: &Path) -> io::Result<(PathBuf, Option<File>)> {
         }
         let mut name = wanted.file_stem().unwrap_or_default().to_owned();
         name.push(format!("-{number}"));
-        path = wanted.with_file_name(name).with_added_extension(wanted.extension().unwrap_or_default());
+        path = wanted
+            .with_file_name(name)
+            .with_added_extension(wanted.extension().unwrap_or_default());
     }
     Err(ErrorKind::AlreadyExists.into())
 }

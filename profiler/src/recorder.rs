@@ -83,12 +83,18 @@ impl Recorder {
     }
 
     #[inline]
-    pub fn open(&self, attributes: &Attributes<'_>, id: &Id, lineage: Lineage<impl Fn() -> Option<Id>>) {
+    pub fn open(
+        &self,
+        attributes: &Attributes<'_>,
+        id: &Id,
+        lineage: Lineage<impl Fn() -> Option<Id>>,
+    ) {
         let site = attributes.metadata();
         let mut texts = FieldTexts::default();
         let mut reader = FieldReader::new(&self.fields, &self.hasher, site.fields(), &mut texts);
         attributes.record(&mut reader);
-        let newcomer = if reader.looks_like_server() { Newcomer::ServerSpan } else { Newcomer::Span };
+        let newcomer =
+            if reader.looks_like_server() { Newcomer::ServerSpan } else { Newcomer::Span };
 
         let (created, creator, minted) = (self.now(), thread::driver(), thread::mint_span_id());
         let place = self.place(newcomer, creator, created, &lineage);
@@ -155,9 +161,13 @@ impl Recorder {
 
     #[inline]
     pub fn close(&self, id: &Id) {
-        let Some(span) = self.open.remove(id).filter(|_| self.control.is_recording()) else { return };
+        let Some(span) = self.open.remove(id).filter(|_| self.control.is_recording()) else {
+            return;
+        };
         self.wake(match span.admission {
-            Admission::Recorded => self.buffers.push_span(span.site, span.record(false, || self.now())),
+            Admission::Recorded => {
+                self.buffers.push_span(span.site, span.record(false, || self.now()))
+            }
             left_out => self.buffers.count_left_out(left_out),
         });
     }
@@ -221,7 +231,8 @@ impl Recorder {
         now: Nanos,
         lineage: &Lineage<impl Fn() -> Option<Id>>,
     ) -> Place {
-        let admit = |parent| admission::admit(newcomer, parent, self.buffers.pressure(), self.sample);
+        let admit =
+            |parent| admission::admit(newcomer, parent, self.buffers.pressure(), self.sample);
         let serves = newcomer == Newcomer::ServerSpan;
         let under_parent = self.update_parent(lineage, |parent| {
             let (in_request, age) = (parent.in_request, now - parent.created);
@@ -236,7 +247,8 @@ impl Recorder {
         });
         under_parent.unwrap_or_else(|| {
             // A wanted ancestor that is not in the table found no room there.
-            let is_root = lineage.nearest.is_none() || serves || (lineage.nearest_wanted)().is_none();
+            let is_root =
+                lineage.nearest.is_none() || serves || (lineage.nearest_wanted)().is_none();
             let admission = if is_root { admit(None) } else { Admission::Dropped };
             Place { parent: None, admission, in_request: serves || !is_root }
         })

@@ -53,7 +53,8 @@ impl Visit for StatementReader<'_> {
         // A statement of up to four words is in `summary` alone, and a longer one ends it in `…`.
         let is_whole = match field.name() {
             "summary" => {
-                self.is_query = value.get(..6).is_some_and(|verb| verb.eq_ignore_ascii_case("SELECT"));
+                self.is_query =
+                    value.get(..6).is_some_and(|verb| verb.eq_ignore_ascii_case("SELECT"));
                 !value.ends_with(" …")
             }
             "db.statement" => !value.is_empty(),

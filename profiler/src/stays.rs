@@ -162,7 +162,11 @@ mod tests {
         steps.sort();
         let mut stays = Stays::default();
         for (at, enters, driver) in steps {
-            if enters { stays.enter(driver, 1, Nanos(at)) } else { stays.exit(driver, Nanos(at)) }
+            if enters {
+                stays.enter(driver, 1, Nanos(at))
+            } else {
+                stays.exit(driver, Nanos(at))
+            }
             if had_child {
                 stays.note_child(creator);
             }

@@ -118,7 +118,8 @@ impl Writer {
         let mut labels = HashMap::default();
         for batch in batches {
             for &(id, site) in batch.sites.iter().filter(|(id, _)| defined.insert(*id)) {
-                let (name, target, file, line) = (site.name(), site.target(), site.file(), site.line());
+                let (name, target, file, line) =
+                    (site.name(), site.target(), site.file(), site.line());
                 chunk.push(&Record::Site(Site { id, name, target, file, line }));
             }
             self.encode_fields(batch, &mut labels, &mut chunk);

@@ -45,7 +45,9 @@ impl Distribution {
     fn histogram(&mut self) -> &mut Histogram<u64> {
         self.histogram.get_or_insert_with(|| {
             let mut histogram = Histogram::new(SIGNIFICANT_DIGITS).expect("two digits are valid");
-            std::mem::take(&mut self.exact).into_iter().for_each(|value| record(&mut histogram, value));
+            std::mem::take(&mut self.exact)
+                .into_iter()
+                .for_each(|value| record(&mut histogram, value));
             Box::new(histogram)
         })
     }
@@ -71,7 +73,8 @@ impl Distribution {
 
     /// The values as durations in nanoseconds.
     pub fn latency(&self) -> Latency {
-        let [p50_ms, p95_ms, p99_ms] = self.quantiles([0.5, 0.95, 0.99]).map(|it| Nanos(it).as_millis());
+        let [p50_ms, p95_ms, p99_ms] =
+            self.quantiles([0.5, 0.95, 0.99]).map(|it| Nanos(it).as_millis());
         let mean_ms = self.sum as f64 / self.count.max(1) as f64 / 1e6;
         Latency { mean_ms, p50_ms, p95_ms, p99_ms, max_ms: Nanos(self.max).as_millis() }
     }

@@ -105,7 +105,8 @@ impl Paths {
             self.paths[id.index()].add(span, &own, is_nested_in_itself, root, self.requests);
             if unrecorded > Nanos::ZERO {
                 let gap = self.child(id, self.unrecorded);
-                let span = Span { start: span.start, end: span.start + unrecorded, ..Span::default() };
+                let span =
+                    Span { start: span.start, end: span.start + unrecorded, ..Span::default() };
                 let timing = Timing { critical: unrecorded, own: unrecorded, ..Timing::default() };
                 self.paths[gap.index()].add(&span, &timing, false, root, self.requests);
             }
@@ -158,7 +159,13 @@ impl Index<PathId> for Paths {
 }
 
 impl Path {
-    fn new(frame: FrameId, parent: Option<PathId>, endpoint: PathId, group: Group, depth: u32) -> Self {
+    fn new(
+        frame: FrameId,
+        parent: Option<PathId>,
+        endpoint: PathId,
+        group: Group,
+        depth: u32,
+    ) -> Self {
         Self {
             frame,
             parent,
@@ -187,7 +194,14 @@ impl Path {
     }
 
     #[inline]
-    fn add(&mut self, span: &Span, timing: &Timing, is_nested_in_itself: bool, root: &Span, request: u64) {
+    fn add(
+        &mut self,
+        span: &Span,
+        timing: &Timing,
+        is_nested_in_itself: bool,
+        root: &Span,
+        request: u64,
+    ) {
         self.durations.add(span.duration().0);
         if !is_nested_in_itself {
             self.critical += timing.critical;

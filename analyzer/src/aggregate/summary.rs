@@ -32,9 +32,13 @@ impl<'a> Summary<'a> {
         if let Some(wanted) = wanted.filter(|_| !endpoints.is_empty()) {
             let known = endpoints.iter().take(8).map(|id| name(id).to_owned()).collect();
             let is_exact = endpoints.iter().any(|id| name(id) == wanted);
-            endpoints.retain(|id| if is_exact { name(id) == wanted } else { name(id).contains(wanted) });
+            endpoints
+                .retain(|id| if is_exact { name(id) == wanted } else { name(id).contains(wanted) });
             if endpoints.is_empty() {
-                return Err(Error::NoSuchEndpoint { wanted: crate::text::printable(wanted), known });
+                return Err(Error::NoSuchEndpoint {
+                    wanted: crate::text::printable(wanted),
+                    known,
+                });
             }
         }
         let mut totals = HashMap::<Group, Nanos>::default();
@@ -102,7 +106,8 @@ impl<'a> Summary<'a> {
     }
 
     pub fn statements(&self) -> Vec<Statement> {
-        let is_sql = |frame: &model::Frame| frame.call().is_some_and(|it| it.protocol == Protocol::Sql);
+        let is_sql =
+            |frame: &model::Frame| frame.call().is_some_and(|it| it.protocol == Protocol::Sql);
         let merged = self.merge_by(|frame| is_sql(frame).then_some(&frame.name));
         let rows = merged.into_iter().map(|((text, group), sum)| {
             let count = sum.durations.count();
@@ -190,7 +195,8 @@ impl<'a> Summary<'a> {
             });
             let first = stack.len();
             stack.extend(&path.children);
-            stack[first..].sort_by_key(|id| (self.paths[*id].critical, Reverse(&self.frame(*id).name)));
+            stack[first..]
+                .sort_by_key(|id| (self.paths[*id].critical, Reverse(&self.frame(*id).name)));
         }
         nodes
     }

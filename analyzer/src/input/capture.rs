@@ -18,7 +18,11 @@ use crate::timeline::{Assembler, Linked, Orphans, Sink, State};
 /// Statements that follow one another this closely, on average, may have queued for a connection.
 const CROWDED_INTERVAL: Nanos = Nanos::millis(1);
 
-pub(super) fn read(name: &str, source: impl Read, analysis: &mut Analysis) -> Result<(), InputProblem> {
+pub(super) fn read(
+    name: &str,
+    source: impl Read,
+    analysis: &mut Analysis,
+) -> Result<(), InputProblem> {
     let mut reader = ChunkReader::open(source)?;
     let mut capture = Capture::new(analysis);
     while let Some(mut chunk) = reader.next_chunk()? {
@@ -116,7 +120,12 @@ impl Capture {
     }
 
     /// Gives `None` at the first record that makes no sense.
-    fn read_chunk(&mut self, progress: Progress, chunk: Chunk<'_>, analysis: &mut Analysis) -> Option<()> {
+    fn read_chunk(
+        &mut self,
+        progress: Progress,
+        chunk: Chunk<'_>,
+        analysis: &mut Analysis,
+    ) -> Option<()> {
         let origin = progress.origin;
         let reached = self.progress.as_ref().map_or(Nanos::ZERO, |known| known.until);
         if progress.since > reached {
@@ -143,7 +152,8 @@ impl Capture {
                 Record::Fields(fields) => self.add_fields(label(fields.label)?, fields),
                 Record::Call(call) => self.add_call(label(call.label)?, call, origin, analysis),
                 Record::Runtime(sample) => {
-                    let queue = self.runtimes.entry(sample.runtime).or_insert_with(|| analysis.new_queue());
+                    let queue =
+                        self.runtimes.entry(sample.runtime).or_insert_with(|| analysis.new_queue());
                     analysis.sample_queue(*queue, &sample);
                 }
                 Record::Notice(notice) => self.notices.push(notice),

@@ -21,7 +21,11 @@ use crate::model::{FrameId, Span};
 use crate::text::{counted, printable};
 use crate::timeline::{Assembler, Linked, Orphans, Sink, State};
 
-pub(super) fn read(name: &str, source: impl BufRead, analysis: &mut Analysis) -> Result<(), InputProblem> {
+pub(super) fn read(
+    name: &str,
+    source: impl BufRead,
+    analysis: &mut Analysis,
+) -> Result<(), InputProblem> {
     analysis.set_origin(None);
     let hasher = analysis.hasher();
     let mut importer = Importer {
@@ -133,7 +137,9 @@ impl<'de> Visitor<'de> for Traces<'_, '_> {
                 "data" => object.next_value_seed(Traces(self.0))?,
                 "traceID" => trace.id = object.next_value()?,
                 "spans" => trace.spans = object.next_value()?,
-                "processes" => trace.processes = object.next_value::<Option<_>>()?.unwrap_or_default(),
+                "processes" => {
+                    trace.processes = object.next_value::<Option<_>>()?.unwrap_or_default()
+                }
                 _ => drop(object.next_value::<IgnoredAny>()?),
             }
         }
@@ -162,7 +168,8 @@ impl Importer<'_> {
         self.traces += 1;
         for span in spans {
             let process = span.process_id.as_ref().and_then(|id| trace.processes.get(id));
-            let service = process.or(span.process.as_ref()).and_then(|it| it.service_name.as_deref());
+            let service =
+                process.or(span.process.as_ref()).and_then(|it| it.service_name.as_deref());
             let Some(mut converted) = self.convert(span, service) else {
                 self.untimed += 1;
                 continue;
@@ -170,7 +177,8 @@ impl Importer<'_> {
             converted.note = Some(note.clone());
             let (parent, is_detached) = parent_of(span);
             let id = |span_id: &str| numbered(trace_id, span_id);
-            let linked = Linked::new(Some(id(&span.span_id)), parent.map(id), converted, State::Settled);
+            let linked =
+                Linked::new(Some(id(&span.span_id)), parent.map(id), converted, State::Settled);
             self.assembler.push(Linked { is_detached, ..linked });
             self.spans += 1;
         }
@@ -185,7 +193,8 @@ impl Importer<'_> {
         let mut converted = Span { start, end, ..Span::default() };
         let (mut fields, mut file, mut line) = (Vec::new(), None, None);
         for Tag { key, value } in span.tags.iter().flatten() {
-            let text = || value.as_str().map_or_else(|| Cow::Owned(value.to_string()), Cow::Borrowed);
+            let text =
+                || value.as_str().map_or_else(|| Cow::Owned(value.to_string()), Cow::Borrowed);
             match (key.as_str(), Field::named(key)) {
                 _ if value.is_null() => {}
                 (_, Some(field)) => fields.push((field, text())),
@@ -229,12 +238,16 @@ impl Importer<'_> {
 /// The parent's id, and whether the span only follows from it.
 fn parent_of(span: &JaegerSpan) -> (Option<&str>, bool) {
     let is_in_trace = |reference: &&Reference| {
-        span.trace_id.is_empty() || reference.trace_id.as_ref().is_none_or(|id| *id == span.trace_id)
+        span.trace_id.is_empty()
+            || reference.trace_id.as_ref().is_none_or(|id| *id == span.trace_id)
     };
     let follows = |reference: &&Reference| reference.ref_type.as_deref() == Some("FOLLOWS_FROM");
     let nearest = span.references.iter().flatten().filter(is_in_trace).min_by_key(follows);
     let parent = nearest.map(|it| it.span_id.as_str()).or(span.parent_span_id.as_deref());
-    (parent.filter(|id| id.bytes().any(|digit| digit != b'0')), nearest.as_ref().is_some_and(follows))
+    (
+        parent.filter(|id| id.bytes().any(|digit| digit != b'0')),
+        nearest.as_ref().is_some_and(follows),
+    )
 }
 
 fn numbered(trace_id: &str, span_id: &str) -> NonZeroU64 {

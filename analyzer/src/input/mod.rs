@@ -16,7 +16,11 @@ const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 const SNIFF_BYTES: u64 = 4 << 10;
 
 /// Reads an input of any kind, which is recognised by its content.
-pub(crate) fn read(name: &str, source: &mut dyn Read, analysis: &mut Analysis) -> Result<(), InputProblem> {
+pub(crate) fn read(
+    name: &str,
+    source: &mut dyn Read,
+    analysis: &mut Analysis,
+) -> Result<(), InputProblem> {
     let head = read_head(source)?;
     if !head.starts_with(GZIP_MAGIC) {
         return read_plain(name, head, source, analysis);
@@ -40,7 +44,9 @@ fn read_plain(
     let text = head.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&head);
     match text.trim_ascii_start() {
         [] => Err(InputProblem::Empty),
-        [b'{' | b'[', ..] => jaeger::read(name, BufReader::with_capacity(1 << 16, text.chain(rest)), analysis),
+        [b'{' | b'[', ..] => {
+            jaeger::read(name, BufReader::with_capacity(1 << 16, text.chain(rest)), analysis)
+        }
         [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Err(InputProblem::Utf16),
         _ if head.iter().zip(&MAGIC[..10]).all(|(byte, expected)| byte == expected) => {
             capture::read(name, head.as_slice().chain(rest), analysis)

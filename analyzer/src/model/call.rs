@@ -83,7 +83,8 @@ pub(super) fn fingerprint(statement: &str) -> String {
 
 fn sql_effect(tokens: &[&str]) -> Effect {
     let has = |words: &[&str]| tokens.iter().any(|token| words.contains(token));
-    let locks = tokens.windows(2).any(|pair| matches!(pair, ["for" | "in", "share"] | ["for", "key"]));
+    let locks =
+        tokens.windows(2).any(|pair| matches!(pair, ["for" | "in", "share"] | ["for", "key"]));
     match tokens.iter().copied().find(|token| *token != "(").unwrap_or_default() {
         "begin" | "start" => Effect::Begin,
         "commit" | "rollback" | "end" => Effect::Commit,

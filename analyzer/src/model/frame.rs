@@ -65,7 +65,8 @@ impl Frames {
         file: Option<&str>,
         line: Option<u32>,
     ) -> FrameId {
-        let name: Arc<str> = printable(if name.trim().is_empty() { "(unnamed)" } else { name }).into();
+        let name: Arc<str> =
+            printable(if name.trim().is_empty() { "(unnamed)" } else { name }).into();
         let location = file.filter(|file| is_own_code(file)).map(|file| Location {
             span: name.clone(),
             file: printable(file).into(),
@@ -81,7 +82,11 @@ impl Frames {
         let protocol = label.protocol();
         let subject = label.subject().filter(|_| protocol.is_some() || label.is_server());
         let mut name = subject.clone().unwrap_or_else(|| {
-            label.get(Part::Name).filter(|name| !name.is_empty()).unwrap_or(&frame.span_name).to_owned()
+            label
+                .get(Part::Name)
+                .filter(|name| !name.is_empty())
+                .unwrap_or(&frame.span_name)
+                .to_owned()
         });
         if let Some(qualifier) = label.get(Part::Qualifier) {
             name = format!("{name} {qualifier}");
@@ -131,5 +136,7 @@ impl Index<FrameId> for Frames {
 /// Cargo unpacks dependencies into folders with fixed names.
 fn is_own_code(file: &str) -> bool {
     let file = format!("/{}", file.replace('\\', "/"));
-    !["/registry/src/", "/git/checkouts/", "/rustc/", "/vendor/"].iter().any(|part| file.contains(part))
+    !["/registry/src/", "/git/checkouts/", "/rustc/", "/vendor/"]
+        .iter()
+        .any(|part| file.contains(part))
 }

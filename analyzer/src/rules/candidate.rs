@@ -50,6 +50,7 @@ impl Candidate {
             subject: self.subjects.join("; "),
             share: summary.share(self.time(), endpoint.group),
             endpoint_share: self.time().share_of(endpoint.critical),
+            endpoint_mean_ms: endpoint.critical.as_millis() / endpoint.count() as f64,
             subjects: self.subjects,
             requests: self.requests,
             calls_per_request: self.calls as f64 / self.requests.max(1) as f64,

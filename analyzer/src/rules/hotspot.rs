@@ -19,13 +19,19 @@ const SIGNIFICANT_OVERALL_SHARE: f64 = 0.02;
 pub(super) fn candidates(summary: &Summary<'_>, unclaimed: &[Nanos]) -> Vec<Candidate> {
     // One function or call site is one hotspot, however many paths lead to it.
     let mut places = HashMap::<_, Vec<(PathId, Nanos)>>::default();
-    for (id, path) in summary.selected_paths().filter(|(id, _)| unclaimed[id.index()] > Nanos::ZERO) {
+    for (id, path) in summary.selected_paths().filter(|(id, _)| unclaimed[id.index()] > Nanos::ZERO)
+    {
         if !matches!(summary.frame(id).role, Role::StandIn | Role::Unrecorded) {
-            let place = summary.paths.upwards(id).find_map(|id| summary.frame(id).location.as_ref());
-            places.entry((path.endpoint, path.frame, place)).or_default().push((id, unclaimed[id.index()]));
+            let place =
+                summary.paths.upwards(id).find_map(|id| summary.frame(id).location.as_ref());
+            places
+                .entry((path.endpoint, path.frame, place))
+                .or_default()
+                .push((id, unclaimed[id.index()]));
         }
     }
-    let mut found: Vec<_> = places.into_values().filter_map(|paths| candidate(summary, paths)).collect();
+    let mut found: Vec<_> =
+        places.into_values().filter_map(|paths| candidate(summary, paths)).collect();
     found.sort_by_key(|candidate| candidate.anchor);
     found
 }
@@ -47,9 +53,12 @@ fn candidate(summary: &Summary<'_>, own_claims: Vec<(PathId, Nanos)>) -> Option<
     let (evidence, fix) = if let Some(call) = frame.call() {
         let latency = path.durations.latency();
         let (p50, p99) = (duration(latency.p50_ms), duration(latency.p99_ms));
-        let rows = path.rows.map(|rows| format!(", rows {}", mean(rows as f64 / path.count() as f64)));
+        let rows =
+            path.rows.map(|rows| format!(", rows {}", mean(rows as f64 / path.count() as f64)));
         let fix = match call.protocol {
-            Protocol::Sql => "Run EXPLAIN on it, and look for a missing index or for rows that are read and not needed.",
+            Protocol::Sql => {
+                "Run EXPLAIN on it, and look for a missing index or for rows that are read and not needed."
+            }
             _ => "Ask for less, cache the answer, or profile the service that it calls.",
         };
         let rows = rows.unwrap_or_default();
@@ -57,11 +66,17 @@ fn candidate(summary: &Summary<'_>, own_claims: Vec<(PathId, Nanos)>) -> Option<
     } else {
         match path.computing.map(|computing| computing.share_of(path.unexplained)) {
             Some(busy) if busy >= 0.5 => (
-                format!("Computes or blocks for {per_request} a request, outside any child span ({} busy).", percent(busy)),
+                format!(
+                    "Computes or blocks for {per_request} a request, outside any child span ({} busy).",
+                    percent(busy)
+                ),
                 "Do less here, or add spans inside it to see which part is slow.",
             ),
             Some(busy) => (
-                format!("Awaits for {per_request} a request, and no child span says what ({} busy).", percent(busy)),
+                format!(
+                    "Awaits for {per_request} a request, and no child span says what ({} busy).",
+                    percent(busy)
+                ),
                 "Put a span around what it awaits: a call, a lock, a timer, or a connection from a pool.",
             ),
             None => (
@@ -102,7 +117,10 @@ mod tests {
             span("render", 30, 90).busy(60),
             span("log", 90, 100),
         ])]);
-        assert_eq!(findings(&report), [(Hotspot, "render", 60), (Hotspot, "SELECT * FROM big", 30)]);
+        assert_eq!(
+            findings(&report),
+            [(Hotspot, "render", 60), (Hotspot, "SELECT * FROM big", 30)]
+        );
         assert!(report.findings[0].evidence.starts_with("Computes"));
         assert_eq!(report.findings[0].saving_ms, None);
     }
@@ -115,7 +133,8 @@ mod tests {
 
     #[test]
     fn a_parent_is_not_blamed_for_waiting_on_a_child_that_is_off_the_path() {
-        let report = report([server("GET /a", 0, 100).with([span("a", 0, 90), span("b", 60, 100)])]);
+        let report =
+            report([server("GET /a", 0, 100).with([span("a", 0, 90), span("b", 60, 100)])]);
         assert_eq!(findings(&report), [(Hotspot, "b", 40)]);
     }
 

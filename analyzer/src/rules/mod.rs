@@ -42,7 +42,11 @@ impl Rules {
     }
 
     /// The findings by share, and the rule that names each path.
-    pub fn findings(&self, summary: &Summary<'_>, all: bool) -> (Vec<Finding>, HashMap<PathId, Rule>) {
+    pub fn findings(
+        &self,
+        summary: &Summary<'_>,
+        all: bool,
+    ) -> (Vec<Finding>, HashMap<PathId, Rule>) {
         let mut candidates = self.n_plus_one.candidates(summary);
         candidates.extend(self.serial_calls.candidates(summary));
         arbiter::decide(candidates, summary, all)

@@ -91,8 +91,10 @@ impl Assembler {
     fn run(&mut self, is_last: bool, sink: &mut impl Sink) {
         let mut forest = Forest::link(std::mem::take(&mut self.waiting));
         self.leftovers.repeats += forest.repeats;
-        let (roots, orphans) = (std::mem::take(&mut forest.roots), std::mem::take(&mut forest.orphans));
-        let is_inexact = |at: &Linked| at.is_open() && is_last || at.span.clocked == Clocked::NeverEntered;
+        let (roots, orphans) =
+            (std::mem::take(&mut forest.roots), std::mem::take(&mut forest.orphans));
+        let is_inexact =
+            |at: &Linked| at.is_open() && is_last || at.span.clocked == Clocked::NeverEntered;
         let has_inexact_spans = forest.spans.iter().any(is_inexact);
         let mut sweep =
             Sweep { assembler: self, forest, sink, is_last, has_inexact_spans, loose: Vec::new() };
@@ -226,7 +228,8 @@ impl<S: Sink> Sweep<'_, S> {
         let frames = self.sink.frames();
         let is_call = |child: &usize| frames[self.forest.spans[*child].span.frame].is_call();
         let (calls, others): (Vec<_>, Vec<_>) = self.forest.children(at).partition(is_call);
-        let frame = frames.derived(self.forest.spans[at].span.frame, |frame| frame.role = Role::StandIn);
+        let frame =
+            frames.derived(self.forest.spans[at].span.frame, |frame| frame.role = Role::StandIn);
         self.forest.take(at);
         spans.extend(others);
         for calls in loose::bursts(&self.forest, calls) {

@@ -47,7 +47,8 @@ impl Timing {
         for id in request.ids() {
             let (span, children) = (&request[id], request.children(id));
             let nested = children.clone().map(|child| &request[child]);
-            let nested_busy = nested.filter(|child| child.driver == span.driver).map(|child| child.busy);
+            let nested_busy =
+                nested.filter(|child| child.driver == span.driver).map(|child| child.busy);
             timings[id].own_busy = span.busy - nested_busy.sum();
             timings[id].uncovered = span.duration() - request.covered_by(children.clone());
             timings[id].own = timings[id].critical;

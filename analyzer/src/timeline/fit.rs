@@ -24,7 +24,12 @@ pub(super) enum Top {
 }
 
 /// Takes a request out of the forest. Work that outlives it is added to `jobs`.
-pub(super) fn fit(forest: &mut Forest, frames: &mut Frames, top: Top, jobs: &mut Vec<Top>) -> Request {
+pub(super) fn fit(
+    forest: &mut Forest,
+    frames: &mut Frames,
+    top: Top,
+    jobs: &mut Vec<Top>,
+) -> Request {
     let mut fitter = Fitter {
         forest,
         frames,
@@ -40,9 +45,13 @@ pub(super) fn fit(forest: &mut Forest, frames: &mut Frames, top: Top, jobs: &mut
             let spans = || calls.iter().map(|at| &fitter.forest.spans[*at].span);
             let start = spans().map(|call| call.start).min().unwrap_or_default();
             let end = spans().map(|call| call.end).max().unwrap_or_default();
-            let (clocked, note) = spans().next().map(|call| (call.clocked, call.note.clone())).unzip();
-            let clocked = clocked.filter(|known| *known == Clocked::Imported).unwrap_or(Clocked::NeverEntered);
-            let stand_in = Span { frame, start, end, clocked, note: note.flatten(), ..Span::default() };
+            let (clocked, note) =
+                spans().next().map(|call| (call.clocked, call.note.clone())).unzip();
+            let clocked = clocked
+                .filter(|known| *known == Clocked::Imported)
+                .unwrap_or(Clocked::NeverEntered);
+            let stand_in =
+                Span { frame, start, end, clocked, note: note.flatten(), ..Span::default() };
             fitter.spans.push((stand_in, 0));
             fitter.origins.push(Origin { at: None, shift: 0, was_cut: false });
             for at in calls {
@@ -131,8 +140,11 @@ impl Fitter<'_> {
             let (above, next) = &self.spans[host];
             let overrun = (above.start - span.start) + (span.end - above.end);
             let began_inside = (above.start..=above.end).contains(&span.start);
-            let is_trailing = matches!(span.clocked, Clocked::ByDriver { .. }) && overrun <= DRIVER_LAG;
-            if overrun * 10 <= span.duration() || began_inside && (is_trailing || self.origins[host].was_cut) {
+            let is_trailing =
+                matches!(span.clocked, Clocked::ByDriver { .. }) && overrun <= DRIVER_LAG;
+            if overrun * 10 <= span.duration()
+                || began_inside && (is_trailing || self.origins[host].was_cut)
+            {
                 return Some(host);
             }
             if host == 0 || self.frames[above.frame].role == Role::Server {
@@ -174,7 +186,8 @@ impl Fitter<'_> {
                     let inner = &self.forest.spans[at].span;
                     let described = frame_of(&at).clone();
                     let says_more = described.call().is_some_and(|inner| {
-                        inner.is_described && (!outer.is_described || inner.protocol == Protocol::Sql)
+                        inner.is_described
+                            && (!outer.is_described || inner.protocol == Protocol::Sql)
                     });
                     if says_more {
                         span.frame = self.frames.derived(span.frame, |frame| {

@@ -32,7 +32,12 @@ pub(crate) struct Linked {
 }
 
 impl Linked {
-    pub fn new(id: Option<NonZeroU64>, parent: Option<NonZeroU64>, span: Span, state: State) -> Self {
+    pub fn new(
+        id: Option<NonZeroU64>,
+        parent: Option<NonZeroU64>,
+        span: Span,
+        state: State,
+    ) -> Self {
         Self { id, parent, span, state, is_detached: false, holds_requests: false }
     }
 
@@ -146,7 +151,8 @@ impl Forest {
                 }
                 State::Open { .. } => {
                     // A request may be over, and only held open by work that it spawned.
-                    let own = children().filter(|child| role != Role::Server || child.driver == span.driver);
+                    let own = children()
+                        .filter(|child| role != Role::Server || child.driver == span.driver);
                     (span.start, own.map(|child| child.end).fold(span.end, Ord::max))
                 }
                 _ => continue,

@@ -10,7 +10,7 @@ mod replay;
 mod tests;
 mod worker;
 
-pub(crate) use assembler::{Assembler, Leftovers, Orphans, Sink};
+pub(crate) use assembler::{Assembler, Orphans, Sink};
 pub(crate) use critical_path::Timing;
 pub(crate) use forest::{Linked, State};
 pub(crate) use replay::saving;

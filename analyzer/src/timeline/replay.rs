@@ -36,7 +36,8 @@ fn gain_from_children(request: &Request, parent: NodeId, gains: &HashMap<NodeId,
     // The latest end among the siblings finished so far, as it was and as it will be.
     let (mut was, mut will_be) = (Nanos::ZERO, Nanos::ZERO);
     for child in children.clone() {
-        let precedes = |&other: &NodeId| other < child && are_serial(&request[other], &request[child]);
+        let precedes =
+            |&other: &NodeId| other < child && are_serial(&request[other], &request[child]);
         while let Some(finished) = unfinished.next_if(precedes) {
             was = was.max(request[finished].end);
             will_be = will_be.max(new_ends[finished - children.start]);

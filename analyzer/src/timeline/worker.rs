@@ -35,13 +35,15 @@ impl Candidates<'_> {
         if !is_long_lived || nesting == 0 || self.frames[span.frame].role != Role::Span {
             return false;
         }
-        self.is_loop(at) || self.forest.children(at).any(|child| self.holds_jobs(child, nesting - 1))
+        self.is_loop(at)
+            || self.forest.children(at).any(|child| self.holds_jobs(child, nesting - 1))
     }
 
     fn is_loop(&self, at: usize) -> bool {
         let span = self.span(at);
         let mut repeats = HashMap::<_, usize>::default();
-        let mut children: Vec<&Span> = self.forest.children(at).map(|child| self.span(child)).collect();
+        let mut children: Vec<&Span> =
+            self.forest.children(at).map(|child| self.span(child)).collect();
         for child in children.iter().filter(|child| !self.frames[child.frame].is_call()) {
             *repeats.entry(&self.frames[child.frame].span_name).or_default() += 1;
         }

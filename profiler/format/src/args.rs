@@ -3,8 +3,9 @@ use std::hash::{BuildHasher, Hasher, RandomState};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// What is kept of a value: enough to tell "the same" from "another" within one process.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[derive(Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct ArgHash(pub [u8; 4]);
 
 /// Hashes values under a random key that is never stored, so that guessing cannot reverse them.

@@ -69,7 +69,9 @@ pub enum ReadError {
     #[error("its header is cut short or damaged")]
     Header,
     /// The header names a later format.
-    #[error("it is in capture format {0}, and this spanscope reads up to {VERSION}; upgrade spanscope")]
+    #[error(
+        "it is in capture format {0}, and this spanscope reads up to {VERSION}; upgrade spanscope"
+    )]
     Newer(u16),
 }
 

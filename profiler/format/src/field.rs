@@ -78,9 +78,23 @@ impl Field {
         match name.bytes().position(|byte| byte == b'.' || byte == b'/') {
             Some(end) => matches!(
                 &name[..end],
-                "client" | "code" | "db" | "exception" | "http" | "internal" | "net" | "network"
-                    | "otel" | "peer" | "rpc" | "sampler" | "server" | "service" | "thread"
-                    | "url" | "user_agent"
+                "client"
+                    | "code"
+                    | "db"
+                    | "exception"
+                    | "http"
+                    | "internal"
+                    | "net"
+                    | "network"
+                    | "otel"
+                    | "peer"
+                    | "rpc"
+                    | "sampler"
+                    | "server"
+                    | "service"
+                    | "thread"
+                    | "url"
+                    | "user_agent"
             ),
             None => matches!(name, "busy_ns" | "idle_ns" | "component"),
         }

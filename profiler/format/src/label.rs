@@ -146,7 +146,8 @@ impl Label {
             let service = self.get(Part::RpcService);
             return Some(service.map_or(method.to_owned(), |name| format!("{name}/{method}")));
         }
-        if let Some((operation, table)) = self.get(Part::Operation).zip(self.get(Part::Collection)) {
+        if let Some((operation, table)) = self.get(Part::Operation).zip(self.get(Part::Collection))
+        {
             return Some(format!("{operation} {table}"));
         }
         let method = self.get(Part::Method)?;

@@ -23,8 +23,9 @@ use crate::{ArgHash, Args, Nanos, SiteId};
 pub struct SpanId(pub NonZeroU64);
 
 /// What runs a span: a tokio task, or else a thread.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[derive(Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct Driver(u64);
 
 impl Driver {
@@ -71,7 +72,8 @@ impl SpanFlags {
 
     #[inline]
     fn from_byte(byte: u8) -> Self {
-        let [failed, queued, has_gaps, open, running] = [0, 1, 2, 3, 4].map(|at| byte >> at & 1 == 1);
+        let [failed, queued, has_gaps, open, running] =
+            [0, 1, 2, 3, 4].map(|at| byte >> at & 1 == 1);
         Self { failed, queued, has_gaps, open, running }
     }
 }
@@ -201,7 +203,10 @@ impl SpanEncoder {
         let id = span.id.0.get();
         let to_parent = span.parent.map_or(0, |parent| id.wrapping_sub(parent.0.get()) as i64);
         put(bytes, &(delta(&mut previous.id, id), to_parent, span.site));
-        put(bytes, &(delta(&mut previous.start, span.start.0), duration, span.start - span.created));
+        put(
+            bytes,
+            &(delta(&mut previous.start, span.start.0), duration, span.start - span.created),
+        );
         if moved {
             previous.thread = span.thread;
             put(bytes, &(delta(&mut previous.driver, span.driver.0), span.thread));

@@ -50,7 +50,9 @@ pub(super) fn loops(seen: &Observed<'_>) -> Vec<Loop> {
     let mut groups: Vec<(Range<NodeId>, Vec<Run>)> = Vec::new();
     for run in runs {
         match groups.last_mut() {
-            Some((turns, runs)) if runs[0].holder == run.holder && run.turns.start + 1 < turns.end => {
+            Some((turns, runs))
+                if runs[0].holder == run.holder && run.turns.start + 1 < turns.end =>
+            {
                 turns.end = turns.end.max(run.turns.end);
                 runs.push(run);
             }
@@ -75,7 +77,9 @@ fn runs(seen: &Observed<'_>) -> Vec<Run> {
     calls.sort_unstable();
 
     let mut runs = Vec::new();
-    for site in calls.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)).filter(|site| site.len() >= MIN_CALLS) {
+    for site in
+        calls.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)).filter(|site| site.len() >= MIN_CALLS)
+    {
         let calls: Vec<NodeId> = site.iter().map(|(_, _, id)| *id).collect();
         let waits = |earlier: &NodeId, later: &NodeId| {
             let (earlier, later) = fork(request, *earlier, *later);
@@ -108,7 +112,8 @@ fn run(calls: &[NodeId], seen: &Observed<'_>) -> Run {
     let (first, last) = fork(request, calls[0], calls[calls.len() - 1]);
     let holder = holder_of(first, last);
     // A loop that is entered twice is still in the inner span, not in its caller.
-    let mut holders: Vec<NodeId> = calls.windows(2).map(|pair| holder_of(pair[0], pair[1])).collect();
+    let mut holders: Vec<NodeId> =
+        calls.windows(2).map(|pair| holder_of(pair[0], pair[1])).collect();
     holders.sort_unstable();
     let looper = holders.get(MIN_CALLS - 2).copied().unwrap_or(holder);
 
@@ -143,7 +148,8 @@ fn is_exempt(run: &Run, seen: &Observed<'_>) -> bool {
 
 fn as_loop(turns: Range<NodeId>, runs: Vec<Run>, seen: &Observed<'_>) -> Option<Loop> {
     let request = seen.request;
-    let is_control = |run: &Run| seen.call(run.calls[0]).is_some_and(|call| call.effect >= Effect::Begin);
+    let is_control =
+        |run: &Run| seen.call(run.calls[0]).is_some_and(|call| call.effect >= Effect::Begin);
     // A COMMIT per batch is how batches are written.
     if runs.iter().all(is_control) {
         return None;
@@ -163,7 +169,8 @@ fn as_loop(turns: Range<NodeId>, runs: Vec<Run>, seen: &Observed<'_>) -> Option<
         return None;
     }
 
-    let timed_by_driver = calls().filter(|call| matches!(call.clocked, Clocked::ByDriver { .. })).count() as u64;
+    let timed_by_driver =
+        calls().filter(|call| matches!(call.clocked, Clocked::ByDriver { .. })).count() as u64;
     let counts_computing = computing <= TRIP_COMPUTING * timed_by_driver;
     let counts_waiting = is_crowded || waiting <= TRIP_WAITING * timed_by_driver;
     let trips = between.into_iter().map(|own| {

@@ -68,7 +68,13 @@ impl NPlusOne {
         loops.into_iter().flat_map(|found| found.runs).flat_map(|run| run.calls).collect()
     }
 
-    fn add_loop(&mut self, first: PathId, shards: &[Loop], calls_at: &mut BTreeMap<PathId, u64>, seen: &Observed<'_>) {
+    fn add_loop(
+        &mut self,
+        first: PathId,
+        shards: &[Loop],
+        calls_at: &mut BTreeMap<PathId, u64>,
+        seen: &Observed<'_>,
+    ) {
         let mut cuts = Vec::new();
         let mut critical = Nanos::ZERO;
         for run in shards.iter().flat_map(|found| &found.runs) {
@@ -122,13 +128,16 @@ impl NPlusOne {
 }
 
 fn candidate(members: &[(PathId, &Site)], summary: &Summary<'_>) -> Option<Candidate> {
-    let is_control = |path| summary.frame(path).call().is_some_and(|call| call.effect >= Effect::Begin);
-    let &(anchor, main) = members.iter().max_by_key(|(path, site)| (!is_control(*path), site.critical))?;
+    let is_control =
+        |path| summary.frame(path).call().is_some_and(|call| call.effect >= Effect::Begin);
+    let &(anchor, main) =
+        members.iter().max_by_key(|(path, site)| (!is_control(*path), site.critical))?;
     let sites = || members.iter().map(|(_, site)| *site);
     let requests = sites().map(|site| site.requests).max()?;
     let calls: u64 = sites().map(|site| site.calls).sum();
     let in_calls: Nanos = sites().map(|site| site.critical).sum();
-    let own_claims: Vec<_> = sites().flat_map(|site| &site.trips).map(|(id, time)| (*id, *time)).collect();
+    let own_claims: Vec<_> =
+        sites().flat_map(|site| &site.trips).map(|(id, time)| (*id, *time)).collect();
     let in_trips: Nanos = own_claims.iter().map(|(_, time)| *time).sum();
     let is_repeat = main.has_same_arguments && !main.has_other_arguments;
     let looper = summary.frame(main.looper?);
@@ -170,18 +179,27 @@ fn candidate(members: &[(PathId, &Site)], summary: &Summary<'_>) -> Option<Candi
         evidence: evidence + ".",
         fix: fix(summary.frame(anchor).call()?, is_repeat).to_owned(),
         example: main.slowest_request.clone(),
-        is_significant: (in_calls + in_trips).share_of(summary.endpoint(anchor).critical) >= SIGNIFICANT_SHARE,
+        is_significant: (in_calls + in_trips).share_of(summary.endpoint(anchor).critical)
+            >= SIGNIFICANT_SHARE,
     })
 }
 
 fn fix(call: CallShape, is_repeat: bool) -> &'static str {
     match (call.protocol, call.effect) {
-        (_, Effect::Read) if is_repeat => "The arguments are the same each time: call once, and reuse the result.",
+        (_, Effect::Read) if is_repeat => {
+            "The arguments are the same each time: call once, and reuse the result."
+        }
         (Protocol::Sql, Effect::Read) => {
             "Load all items before the loop in one statement, with IN (…) or a JOIN, and look them up in a map."
         }
-        (Protocol::Sql, _) => "Collect the rows in the loop, and write them in one multi-row statement.",
-        (Protocol::Cache, _) => "Send the commands in one pipeline, or use a command that takes many keys.",
-        _ => "Send all items in one call or, if the service has none for that, make the calls concurrently.",
+        (Protocol::Sql, _) => {
+            "Collect the rows in the loop, and write them in one multi-row statement."
+        }
+        (Protocol::Cache, _) => {
+            "Send the commands in one pipeline, or use a command that takes many keys."
+        }
+        _ => {
+            "Send all items in one call or, if the service has none for that, make the calls concurrently."
+        }
     }
 }

@@ -145,22 +145,32 @@ impl RowSums {
         // A value that stays the same while the inputs change is a constant, not a result.
         let needs_a_result = |at: usize| {
             let step = &self.steps[at];
-            step.with_new_values * CHANCE >= self.rows && (step.new_values.varies || !self.inputs.varies)
+            step.with_new_values * CHANCE >= self.rows
+                && (step.new_values.varies || !self.inputs.varies)
         };
         let all: Vec<usize> = (0..self.steps.len()).collect();
         let mut groups = Vec::new();
         for stretch in all.split(|at| is_joined(*at)).filter(|stretch| stretch.len() > 1) {
             let range = |steps: &[usize]| steps[0]..steps[0] + steps.len();
-            let may_join = |a: &usize, b: &usize| !is_ordered(*a) && !is_ordered(*b) && !needs_a_result(*b);
+            let may_join =
+                |a: &usize, b: &usize| !is_ordered(*a) && !is_ordered(*b) && !needs_a_result(*b);
             let before = groups.len();
             for steps in stretch.chunk_by(may_join).filter(|steps| steps.len() > 1) {
-                let is_proven = |at: &usize| self.steps[*at].opaque == 0 && self.steps[*at].with_new_values == 0;
+                let is_proven = |at: &usize| {
+                    self.steps[*at].opaque == 0 && self.steps[*at].with_new_values == 0
+                };
                 let is_proven = self.rows > 1 && steps[1..].iter().all(is_proven);
-                groups.push((range(steps), if is_proven { Grade::Independent } else { Grade::Unseen }));
+                groups.push((
+                    range(steps),
+                    if is_proven { Grade::Independent } else { Grade::Unseen },
+                ));
             }
             if groups.len() == before {
                 let has_order = stretch.iter().any(|at| is_ordered(*at));
-                groups.push((range(stretch), if has_order { Grade::Ordered } else { Grade::Dependent }));
+                groups.push((
+                    range(stretch),
+                    if has_order { Grade::Ordered } else { Grade::Dependent },
+                ));
             }
         }
         groups
@@ -200,22 +210,43 @@ impl Group {
         let (mut subjects, mut claims, mut statements) = (Vec::new(), Vec::new(), 0);
         for (&step, &time) in steps.iter().zip(&self.times) {
             let calls = calls_in(step, summary);
-            subjects.push(summary.frame(if let [only] = calls[..] { only } else { step }).name.clone());
+            subjects
+                .push(summary.frame(if let [only] = calls[..] { only } else { step }).name.clone());
             let fraction = time.share_of(calls.iter().map(|id| summary.paths[*id].critical).sum());
-            claims.extend(calls.iter().map(|id| (*id, summary.paths[*id].critical.scaled(fraction))));
-            let is_sql = |id: &PathId| summary.frame(*id).call().is_some_and(|it| it.protocol == Protocol::Sql);
+            claims
+                .extend(calls.iter().map(|id| (*id, summary.paths[*id].critical.scaled(fraction))));
+            let is_sql = |id: &PathId| {
+                summary.frame(*id).call().is_some_and(|it| it.protocol == Protocol::Sql)
+            };
             statements += u64::from(calls.iter().any(is_sql));
         }
-        let each: Vec<_> = self.times.iter().map(|time| duration((*time / self.rows).as_millis())).collect();
-        let mut fix = "If these are independent, start them together, with `tokio::join!` or `try_join!`.".to_owned();
+        let each: Vec<_> =
+            self.times.iter().map(|time| duration((*time / self.rows).as_millis())).collect();
+        let mut fix =
+            "If these are independent, start them together, with `tokio::join!` or `try_join!`."
+                .to_owned();
         if statements > 1 {
-            fix += &format!(" That takes {} from the pool per request.", counted(statements - 1, "more connection"));
+            fix += &format!(
+                " That takes {} from the pool per request.",
+                counted(statements - 1, "more connection")
+            );
         }
         let (confidence, confidence_reason) = match self.grade? {
-            Grade::Independent => (Confidence::High, "they read, and all their arguments were known before the first began"),
-            Grade::Unseen => (Confidence::Medium, "none is seen to write or to use another's result, but not all can be seen"),
-            Grade::Dependent => (Confidence::Low, "a later call uses a value that first appears after an earlier one ended"),
-            Grade::Ordered => (Confidence::Low, "one of them writes, or they may share a transaction"),
+            Grade::Independent => (
+                Confidence::High,
+                "they read, and all their arguments were known before the first began",
+            ),
+            Grade::Unseen => (
+                Confidence::Medium,
+                "none is seen to write or to use another's result, but not all can be seen",
+            ),
+            Grade::Dependent => (
+                Confidence::Low,
+                "a later call uses a value that first appears after an earlier one ended",
+            ),
+            Grade::Ordered => {
+                (Confidence::Low, "one of them writes, or they may share a transaction")
+            }
         };
         let endpoint = summary.endpoint(anchor);
         Some(Candidate {
@@ -230,7 +261,12 @@ impl Group {
             saving_is_upper_bound: false,
             confidence,
             confidence_reason,
-            evidence: format!("{} calls in {}, one after another: {}.", steps.len(), summary.frame(anchor).name, each.join(" + ")),
+            evidence: format!(
+                "{} calls in {}, one after another: {}.",
+                steps.len(),
+                summary.frame(anchor).name,
+                each.join(" + ")
+            ),
             fix,
             example: self.slowest_request,
             is_significant: self.saving.share_of(endpoint.critical) >= SIGNIFICANT_SAVING
@@ -243,7 +279,11 @@ impl Group {
 fn calls_in(step: PathId, summary: &Summary<'_>) -> Vec<PathId> {
     let (mut calls, mut next) = (Vec::new(), vec![step]);
     while let Some(id) = next.pop() {
-        if summary.frame(id).is_call() { calls.push(id) } else { next.extend(&summary.paths[id].children) }
+        if summary.frame(id).is_call() {
+            calls.push(id)
+        } else {
+            next.extend(&summary.paths[id].children)
+        }
     }
     calls
 }

@@ -67,10 +67,15 @@ pub(super) fn find(seen: &Observed<'_>, looped_calls: &[NodeId]) -> Found {
         steps.iter().for_each(|id| *repeats.entry(seen.paths[*id]).or_default() += 1);
         let overlapping = overlapping(&steps, seen);
         let is_once = |id: &NodeId| repeats[&seen.paths[*id]] == 1;
-        found.overlapping.extend(overlapping.iter().filter(|id| is_once(id)).map(|id| seen.paths[*id]));
+        found
+            .overlapping
+            .extend(overlapping.iter().filter(|id| is_once(id)).map(|id| seen.paths[*id]));
 
         // SQLite reports no transactions, so reads before a write in the same span may share one.
-        let writes_sql = |id: &&NodeId| seen.call(**id).is_some_and(|it| it.protocol == Protocol::Sql && it.effect > Effect::Unknown);
+        let writes_sql = |id: &&NodeId| {
+            seen.call(**id)
+                .is_some_and(|it| it.protocol == Protocol::Sql && it.effect > Effect::Unknown)
+        };
         let last_write = steps.iter().rfind(writes_sql).copied();
         let is_free = |id: &NodeId| {
             let is_on_path = seen.timings[*id].critical > Nanos::ZERO;
@@ -81,7 +86,9 @@ pub(super) fn find(seen: &Observed<'_>, looped_calls: &[NodeId]) -> Found {
         let mut known_until = request.children(parent).start;
         for row in rows.filter(|row| row.len() > 1) {
             let known: &mut Known = known.get_or_insert_with(|| Known::above(row[0], seen));
-            (known_until..row[0]).for_each(|earlier| drop(known.learn(request[earlier].args.hashes())));
+            for earlier in known_until..row[0] {
+                known.learn(request[earlier].args.hashes());
+            }
             known_until = row[row.len() - 1] + 1;
             found.rows.push(describe(row, last_write, known, &contents, seen));
         }
@@ -118,11 +125,13 @@ fn contents(seen: &Observed<'_>, looped_calls: &[NodeId]) -> Vec<Contents> {
 /// The statements between a BEGIN and its COMMIT. sqlx does not report PostgreSQL's BEGIN, so a
 /// COMMIT without one covers all statements before it.
 fn in_transactions(seen: &Observed<'_>) -> Vec<NodeId> {
-    let effect = |id| seen.call(id).filter(|call| call.protocol == Protocol::Sql).map(|call| call.effect);
+    let effect =
+        |id| seen.call(id).filter(|call| call.protocol == Protocol::Sql).map(|call| call.effect);
     if !seen.request.ids().any(|id| effect(id) >= Some(Effect::Begin)) {
         return Vec::new();
     }
-    let mut statements: Vec<NodeId> = seen.request.ids().filter(|id| effect(*id).is_some()).collect();
+    let mut statements: Vec<NodeId> =
+        seen.request.ids().filter(|id| effect(*id).is_some()).collect();
     statements.sort_by_key(|id| seen.request[*id].start);
     let until_commits = statements.split_inclusive(|id| effect(*id) == Some(Effect::Commit));
     let inside = until_commits.flat_map(|part| {
@@ -176,8 +185,13 @@ fn describe(
 }
 
 /// The values that a step starts from: its own, and those down to its first innermost call.
-fn arguments(step: NodeId, contents: &[Contents], seen: &Observed<'_>) -> (SmallVec<[ArgHash; 8]>, bool) {
-    let first_step_in = |id: &NodeId| seen.request.children(*id).find(|id| contents[*id].effect.is_some());
+fn arguments(
+    step: NodeId,
+    contents: &[Contents],
+    seen: &Observed<'_>,
+) -> (SmallVec<[ArgHash; 8]>, bool) {
+    let first_step_in =
+        |id: &NodeId| seen.request.children(*id).find(|id| contents[*id].effect.is_some());
     let mut values = SmallVec::new();
     let mut is_visible = None;
     for id in std::iter::successors(Some(step), first_step_in) {
@@ -204,14 +218,17 @@ struct Known {
 impl Known {
     fn above(id: NodeId, seen: &Observed<'_>) -> Self {
         let mut known = Self::default();
-        seen.request.ancestors(id).for_each(|above| drop(known.learn(seen.request[above].args.hashes())));
+        for above in seen.request.ancestors(id) {
+            known.learn(seen.request[above].args.hashes());
+        }
         known
     }
 
     /// Gives a digest of those that are new.
     fn learn(&mut self, values: &[ArgHash]) -> Option<u64> {
         let new = values.iter().filter(|value| self.values.insert(**value));
-        let digest = new.map(|value| FixedState::default().hash_one(value)).reduce(u64::wrapping_add);
+        let digest =
+            new.map(|value| FixedState::default().hash_one(value)).reduce(u64::wrapping_add);
         self.digest = self.digest.wrapping_add(digest.unwrap_or(0));
         digest
     }

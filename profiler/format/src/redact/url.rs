@@ -111,7 +111,9 @@ fn is_grpc_method(path: &str) -> bool {
         name.starts_with(|first: char| first.is_ascii_uppercase())
             && name.bytes().all(|byte| byte.is_ascii_alphabetic())
     };
-    let Some((service, method)) = path.trim_start_matches('/').split_once('/') else { return false };
+    let Some((service, method)) = path.trim_start_matches('/').split_once('/') else {
+        return false;
+    };
     service.rsplit_once('.').is_some_and(|(package, service)| {
         package.split('.').all(is_plain_word) && is_type(service) && is_type(method)
     })

@@ -35,7 +35,8 @@ pub(super) fn is_evident_value(text: &str) -> bool {
 pub fn redact_name(name: &str) -> String {
     let name = &name[..name.floor_char_boundary(MAX_NAME_BYTES)];
     // What follows a quote is a literal, and its end cannot be trusted.
-    let (name, quoted) = name.split_once(['\'', '"']).map_or((name, false), |(head, _)| (head, true));
+    let (name, quoted) =
+        name.split_once(['\'', '"']).map_or((name, false), |(head, _)| (head, true));
     let words = name.split_whitespace().map(|word| {
         if word.contains('/') {
             url::redact_route(word)

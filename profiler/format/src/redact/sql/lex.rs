@@ -186,12 +186,14 @@ fn append(pieces: &mut Vec<Piece>, mut piece: Piece) {
                 || piece.is_any(&["LIMIT", "OFFSET"])
         })
     };
-    if piece.is_any(&["TRUE", "FALSE"]) && !before(1).is_some_and(|last| last.is_any(&["IS", "NOT"]))
+    if piece.is_any(&["TRUE", "FALSE"])
+        && !before(1).is_some_and(|last| last.is_any(&["IS", "NOT"]))
     {
         piece.kind = Kind::Literal;
     }
     // Oracle takes a password as a bare word.
-    if before(2).is_some_and(|word| word.is("IDENTIFIED")) && before(1).is_some_and(|by| by.is("BY"))
+    if before(2).is_some_and(|word| word.is("IDENTIFIED"))
+        && before(1).is_some_and(|by| by.is("BY"))
     {
         piece.kind = Kind::Literal;
     }
@@ -200,7 +202,9 @@ fn append(pieces: &mut Vec<Piece>, mut piece: Piece) {
         Kind::Word | Kind::Literal if last.kind == Kind::Literal && is_numeric(&last.text) => {
             Some(Kind::Literal)
         }
-        Kind::Literal if last.is_any(&["-", "+"]) && expects_operand(before(2)) => Some(Kind::Literal),
+        Kind::Literal if last.is_any(&["-", "+"]) && expects_operand(before(2)) => {
+            Some(Kind::Literal)
+        }
         // `b'01'`, `_utf8'text'`
         Kind::Literal if last.is_any(&["B", "R"]) => Some(Kind::Literal),
         // `:name`, `:1`, `@name`, and `%s` from Python's drivers

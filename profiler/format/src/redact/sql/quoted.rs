@@ -3,8 +3,20 @@
 use super::lex::{Kind, Piece};
 
 const BEFORE_A_NAME: &[&str] = &[
-    ".", "AS", "COLUMN", "CONSTRAINT", "EXISTS", "INDEX", "INTO", "JOIN", "REFERENCES",
-    "SAVEPOINT", "TABLE", "TRUNCATE", "UPDATE", "VIEW",
+    ".",
+    "AS",
+    "COLUMN",
+    "CONSTRAINT",
+    "EXISTS",
+    "INDEX",
+    "INTO",
+    "JOIN",
+    "REFERENCES",
+    "SAVEPOINT",
+    "TABLE",
+    "TRUNCATE",
+    "UPDATE",
+    "VIEW",
 ];
 const COMPARISONS: &[&str] = &["=", "<", ">", "<=", ">=", "<>", "!="];
 

@@ -1,0 +1,38 @@
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::run::{DEFAULT_CAPTURES, Run};
+use crate::input::Selection;
+use crate::output::text;
+
+#[derive(clap::Args)]
+pub struct Demo {
+    #[command(flatten)]
+    detail: text::Detail,
+    /// Write the flamegraph to this file
+    #[arg(short, long, value_name = "FILE", default_value = "spanscope-demo.svg")]
+    output: PathBuf,
+    /// Be the program that is profiled
+    #[arg(long, hide = true)]
+    workload: bool,
+}
+
+impl Demo {
+    /// The demo is `spanscope run` on a second copy of this program.
+    pub fn execute(self) -> Result<ExitCode> {
+        if self.workload {
+            return crate::demo::load_test().map(|()| ExitCode::SUCCESS);
+        }
+        crate::tell("load-testing a small shop on SQLite");
+        let run = Run {
+            command: vec![std::env::current_exe()?.into(), "demo".into(), "--workload".into()],
+            selection: Selection::default(),
+            detail: self.detail,
+            captures: DEFAULT_CAPTURES.into(),
+            output: self.output,
+        };
+        run.execute()
+    }
+}

@@ -1,0 +1,4 @@
+pub mod demo;
+pub mod flame;
+pub mod report;
+pub mod run;

@@ -1,0 +1,58 @@
+//! The call tree as lines of `outer;inner nanoseconds`, which flamegraph tools read.
+
+use anyhow::{Result, ensure};
+use spanscope_analyzer::Report;
+use spanscope_analyzer::report::TreeNode;
+
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+pub enum View {
+    /// What requests waited for, awaited time included
+    #[default]
+    Critical,
+    /// The time that spans were entered, as a CPU profiler would see it
+    Busy,
+}
+
+/// One line for each node with time of its own, in the order of the tree.
+pub fn lines(
+    report: &Report,
+    view: View,
+    mut name: impl FnMut(&TreeNode) -> String,
+) -> Result<Vec<String>> {
+    let mut lines = Vec::new();
+    let mut stack = Vec::new();
+    for node in &report.tree {
+        stack.truncate(node.depth);
+        stack.push(name(node));
+        let nanos = if view == View::Busy { node.self_busy_ns } else { node.self_ns };
+        if nanos > 0 {
+            lines.push(format!("{} {nanos}", stack.join(";")));
+        }
+    }
+    let has_time = report.tree.iter().any(|node| node.self_ns > 0);
+    ensure!(has_time, "there is no request to draw");
+    ensure!(
+        !lines.is_empty(),
+        "the input has no busy time: only spans in spanscope's own captures do"
+    );
+    Ok(lines)
+}
+
+/// The format has no escapes, so what it would take for syntax is replaced by a look-alike.
+pub fn frame(name: &str) -> String {
+    let mut frame = name.trim().replace(';', "\u{ff1b}");
+    // A last word that is a number would be read as a second count.
+    if let Some((head, last)) = frame.rsplit_once(' ')
+        && last.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.')
+    {
+        frame = format!("{head}\u{a0}{last}");
+    }
+    // So would a comment, and a suffix such as `_[k]` that marks kernel frames.
+    if let Some(rest) = frame.strip_prefix("# ").or((frame == "#").then_some("")) {
+        frame = format!("\u{ff03} {rest}").trim_end().to_owned();
+    }
+    if let [.., b'_', b'[', _, b']'] = frame.as_bytes() {
+        frame.push('\u{200b}');
+    }
+    frame
+}

@@ -1,0 +1,64 @@
+use spanscope_analyzer::Report;
+use spanscope_analyzer::report::{Finding, Group};
+use spanscope_analyzer::text::{duration, percent};
+
+use super::page::{BOLD, CODE, DIM, FINDING, Page, shortened};
+
+const INDENT: &str = "    ";
+
+pub fn write(page: &mut Page, title: &str, report: &Report, group: Group) {
+    page.heading(title);
+    let findings: Vec<_> = report.findings.iter().filter(|it| it.group == group).collect();
+    if findings.is_empty() {
+        page.line("Nothing stands out. --tree shows where the time goes, --all smaller findings.");
+    }
+    for (at, finding) in findings.iter().take(page.top).enumerate() {
+        page.line("");
+        write_one(page, at + 1, finding);
+    }
+    page.rest(findings.len());
+}
+
+fn write_one(page: &mut Page, rank: usize, finding: &Finding) {
+    let Finding { rule, endpoint, confidence, confidence_reason, .. } = finding;
+    let share = percent(finding.share);
+    let title =
+        format!("{BOLD}{share}{BOLD:#} {FINDING}{rule}{FINDING:#} in {}", shortened(endpoint));
+    page.paragraph(&format!("{rank:>2}. "), &title);
+    for subject in &finding.subjects {
+        page.paragraph(INDENT, &format!("{CODE}{}{CODE:#}", shortened(subject)));
+    }
+    let label = |name: &str| format!("{INDENT}{DIM}{name:<11}{DIM:#}");
+    match &finding.location {
+        // Unwrapped, so that an editor can follow it.
+        Some(location) => page.line(&format!("{}{location} ({})", label("where"), location.span)),
+        None if finding.call_path.len() > 1 => {
+            page.paragraph(&label("where"), &shortened(&finding.call_path.join(" › ")));
+        }
+        None => {}
+    }
+    page.paragraph(&label("evidence"), &finding.evidence);
+    page.paragraph(&label("fix"), &finding.fix);
+    if let Some(saving) = saving(finding) {
+        page.paragraph(&label("saves"), &saving);
+    }
+    page.paragraph(&label("confidence"), &format!("{confidence}: {confidence_reason}"));
+    if let Some(example) = &finding.example
+        && let Some(note) = &example.note
+    {
+        page.paragraph(
+            &label("example"),
+            &format!("{}, {}", shortened(note), duration(example.duration_ms)),
+        );
+    }
+    for other in &finding.alternatives {
+        let saving = saving(other).map(|saving| format!(" Saves {saving}.")).unwrap_or_default();
+        page.paragraph(&label("or"), &format!("{}: {}{saving}", other.rule, other.fix));
+    }
+}
+
+fn saving(finding: &Finding) -> Option<String> {
+    let bound = if finding.saving_is_upper_bound { "up to" } else { "about" };
+    let (saving, whole) = (duration(finding.saving_ms?), duration(finding.endpoint_mean_ms));
+    Some(format!("{bound} {saving} of {whole} a {}", finding.group.noun()))
+}
