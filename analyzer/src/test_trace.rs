@@ -1,1 +1,168 @@
+//! Builds traces with exact times, in milliseconds, and runs them through the whole analysis.
 
+use std::num::NonZeroU64;
+
+use spanscope_format::{Backend, Field, Nanos, Redactor};
+
+use crate::model::{Clocked, Span};
+use crate::report::{Frame, Rule};
+use crate::timeline::{Linked, Orphans, Sink, State};
+use crate::{Analysis, Options, Report};
+
+#[derive(Clone, Debug, Default)]
+pub struct Node {
+    name: String,
+    service: Option<&'static str>,
+    line: Option<u32>,
+    fields: Vec<(Field, String)>,
+    args: Vec<u64>,
+    span: Span,
+    children: Vec<Node>,
+}
+
+pub fn span(name: &str, start: u64, end: u64) -> Node {
+    let span = Span { start: Nanos::millis(start), end: Nanos::millis(end), ..Span::default() };
+    Node { name: name.to_owned(), span, ..Node::default() }
+}
+
+pub fn server(name: &str, start: u64, end: u64) -> Node {
+    span(name, start, end).field(Field::Kind, "server")
+}
+
+pub fn client(name: &str, start: u64, end: u64) -> Node {
+    span(name, start, end).field(Field::Kind, "client")
+}
+
+pub fn sql(text: &str, start: u64, end: u64) -> Node {
+    client("query", start, end).field(Field::DbStatement, text)
+}
+
+pub fn redis(command: &str, start: u64, end: u64) -> Node {
+    sql(command, start, end).field(Field::DbSystem, "redis")
+}
+
+pub fn http(method: &str, path: &str, start: u64, end: u64) -> Node {
+    let url = format!("http://api{path}");
+    client("http", start, end).field(Field::HttpMethod, method).field(Field::HttpUrl, &url)
+}
+
+/// Makes `count` nodes from their number and start, the first at `from` and one every `step`.
+pub fn every(step: u64, from: u64, count: u64, make: impl Fn(u64, u64) -> Node) -> Vec<Node> {
+    (0..count).map(|number| make(number, from + number * step)).collect()
+}
+
+impl Node {
+    pub fn with(mut self, children: impl IntoIterator<Item = Self>) -> Self {
+        self.children.extend(children);
+        self
+    }
+
+    pub fn during(mut self, start: u64, end: u64) -> Self {
+        (self.span.start, self.span.end) = (Nanos::millis(start), Nanos::millis(end));
+        self
+    }
+
+    pub fn field(mut self, field: Field, value: &str) -> Self {
+        self.fields.push((field, value.to_owned()));
+        self
+    }
+
+    pub fn arg(mut self, value: u64) -> Self {
+        self.args.push(value);
+        self
+    }
+
+    pub fn rows(self, rows: u64) -> Self {
+        self.field(Field::Rows, &rows.to_string())
+    }
+
+    pub fn failed(self) -> Self {
+        self.field(Field::Error, "true")
+    }
+
+    pub fn line(self, line: u32) -> Self {
+        Self { line: Some(line), ..self }
+    }
+
+    pub fn service(self, service: &'static str) -> Self {
+        Self { service: Some(service), ..self }
+    }
+
+    /// It was recorded in the process, and entered for this long.
+    pub fn busy(mut self, millis: u64) -> Self {
+        (self.span.busy, self.span.clocked) = (Nanos::millis(millis), Clocked::Entered);
+        self
+    }
+
+    pub fn timed_by_driver(mut self) -> Self {
+        self.span.clocked = Clocked::ByDriver { crowded: false };
+        self
+    }
+
+    pub fn has_gaps(mut self) -> Self {
+        self.span.has_gaps = true;
+        self
+    }
+
+    /// Reads its times, and those of its descendants, as microseconds.
+    pub fn in_micros(mut self) -> Self {
+        let Span { start, end, busy, .. } = &mut self.span;
+        [start, end, busy].into_iter().for_each(|time| *time = *time / 1_000);
+        Self { children: self.children.into_iter().map(Self::in_micros).collect(), ..self }
+    }
+}
+
+pub fn report(roots: impl IntoIterator<Item = Node>) -> Report {
+    report_with(Options::default(), roots)
+}
+
+/// With the findings that are hidden by default.
+pub fn full_report(roots: impl IntoIterator<Item = Node>) -> Report {
+    report_with(Options { all_findings: true, ..Options::default() }, roots)
+}
+
+pub fn report_with(options: Options, roots: impl IntoIterator<Item = Node>) -> Report {
+    let mut analysis = Analysis::new(options);
+    analysis.set_origin(Some(Nanos::ZERO));
+    let hasher = analysis.hasher();
+    let mut redactor = Redactor::new(hasher.clone());
+    let mut assembler = analysis.assembler(Orphans::Roots);
+    let mut queue: std::collections::VecDeque<_> =
+        roots.into_iter().map(|root| (root, None)).collect();
+    while let Some((node, parent)) = queue.pop_front() {
+        let Node { name, service, line, fields, args, mut span, children } = node;
+        let fields = fields.iter().map(|(field, text)| (*field, text.as_str()));
+        let (label, details) = redactor.redact(fields, Backend::Unknown);
+        let plain = analysis.frames().plain(&name, service, line.map(|_| "src/app.rs"), line);
+        span.frame = analysis.frames().labelled(plain, &label);
+        span.add_details(&details);
+        args.into_iter().for_each(|value| span.args.push(hasher.integer(value)));
+        let id = NonZeroU64::new(assembler.waiting.len() as u64 + 1);
+        assembler.push(Linked::new(id, parent, span, State::Settled));
+        queue.extend(children.into_iter().map(|child| (child, id)));
+    }
+    assembler.finish(&mut analysis);
+    analysis.finish().unwrap()
+}
+
+/// Each finding's rule, subject and share in percent.
+pub fn findings(report: &Report) -> Vec<(Rule, &str, u64)> {
+    let percent = |share: f64| (share * 100.0).round() as u64;
+    report.findings.iter().map(|it| (it.rule, it.subject.as_str(), percent(it.share))).collect()
+}
+
+/// The subject and calls per request of each finding of one rule.
+pub fn found(rule: Rule, report: &Report) -> Vec<(&str, f64)> {
+    let own = report.findings.iter().filter(|it| it.rule == rule);
+    own.map(|it| (it.subject.as_str(), it.calls_per_request)).collect()
+}
+
+pub fn frame<'a>(report: &'a Report, name: &str) -> &'a Frame {
+    let found = report.frames.iter().find(|frame| &*frame.name == name);
+    found.unwrap_or_else(|| panic!("no frame {name} in {:#?}", report.frames))
+}
+
+/// Each endpoint's name and count.
+pub fn endpoints(report: &Report) -> Vec<(&str, u64)> {
+    report.endpoints.iter().map(|it| (&*it.name, it.count)).collect()
+}

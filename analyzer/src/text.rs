@@ -28,6 +28,8 @@ pub fn counted(number: u64, noun: &str) -> String {
 pub fn mean(value: f64) -> String {
     if value >= 100.0 || value >= 0.95 && (value - value.round()).abs() < 0.05 || value == 0.0 {
         count(value.round() as u64)
+    } else if value < 0.005 {
+        "<0.01".to_owned()
     } else {
         format!("{value:.*}", if value < 0.1 { 2 } else { 1 })
     }

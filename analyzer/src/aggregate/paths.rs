@@ -41,6 +41,8 @@ pub(crate) struct Path {
     pub unexplained: Nanos,
     /// The part of `unexplained` in which the span was entered, if that is known.
     pub computing: Option<Nanos>,
+    /// A driver timed it, without the trip to the driver and back.
+    pub is_timed_by_driver: bool,
     pub errors: u64,
     pub rows: Option<u64>,
     /// The requests in which it was seen.
@@ -179,6 +181,7 @@ impl Path {
             own_busy: Nanos::ZERO,
             unexplained: Nanos::ZERO,
             computing: None,
+            is_timed_by_driver: false,
             errors: 0,
             rows: None,
             requests: 0,
@@ -212,6 +215,7 @@ impl Path {
         if span.clocked == Clocked::Entered {
             *self.computing.get_or_insert_default() += timing.own_busy.min(timing.unexplained());
         }
+        self.is_timed_by_driver |= matches!(span.clocked, Clocked::ByDriver { .. });
         self.errors += u64::from(span.failed);
         if let Some(rows) = span.rows {
             *self.rows.get_or_insert_default() += u64::from(rows);

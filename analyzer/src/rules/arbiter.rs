@@ -81,6 +81,9 @@ impl Ledger {
         }
         for &(id, time) in &candidate.own_claims {
             *self.own_claimed.entry(id).or_default() += time;
+            if time * 2 > summary.paths[id].critical {
+                self.marks.entry(id).or_insert(candidate.rule);
+            }
         }
     }
 

@@ -3,6 +3,7 @@
 use foldhash::HashMap;
 use spanscope_format::{Nanos, Protocol};
 
+use super::TRIP;
 use super::candidate::Candidate;
 use crate::aggregate::{PathId, Summary};
 use crate::model::Role;
@@ -48,6 +49,8 @@ fn candidate(summary: &Summary<'_>, own_claims: Vec<(PathId, Nanos)>) -> Option<
     let paths = || own_claims.iter().map(|(id, _)| &summary.paths[*id]);
     let calls: u64 = paths().map(|path| path.count()).sum();
     let requests = paths().map(|path| path.requests).max()?;
+    let children = paths().flat_map(|path| &path.children).map(|id| &summary.paths[*id]);
+    let statements: u64 = children.filter(|it| it.is_timed_by_driver).map(|it| it.count()).sum();
     let per_request = duration((time / requests).as_millis());
 
     let (evidence, fix) = if let Some(call) = frame.call() {
@@ -100,6 +103,7 @@ fn candidate(summary: &Summary<'_>, own_claims: Vec<(PathId, Nanos)>) -> Option<
         fix: fix.to_owned(),
         example: path.slowest_request.clone(),
         is_significant: share >= SIGNIFICANT_SHARE
+            && time > TRIP * statements
             && summary.share(time, endpoint.group) >= SIGNIFICANT_OVERALL_SHARE,
         own_claims,
     })
@@ -123,6 +127,13 @@ mod tests {
         );
         assert!(report.findings[0].evidence.starts_with("Computes"));
         assert_eq!(report.findings[0].saving_ms, None);
+    }
+
+    #[test]
+    fn the_trip_to_a_driver_is_no_hotspot() {
+        let statement = sql("SELECT 1", 100, 200).timed_by_driver();
+        let report = report([server("GET /a", 0, 200).busy(20).with([statement]).in_micros()]);
+        assert_eq!(findings(&report), [(Hotspot, "SELECT ?", 50)]);
     }
 
     #[test]

@@ -7,11 +7,16 @@ mod n_plus_one;
 mod serial_calls;
 
 use foldhash::HashMap;
+use spanscope_format::Nanos;
 
 use crate::aggregate::{PathId, Summary};
 use crate::model::{CallShape, Frames, NodeId, Request};
 use crate::report::{Finding, Rule};
 use crate::timeline::Timing;
+
+/// A driver times a statement without the trip to it: taking a connection, a thread switch,
+/// decoding. Up to this much per statement of its caller's own time is taken to be that.
+const TRIP: Nanos = Nanos::micros(250);
 
 /// One request, with what is known of each of its spans.
 pub(crate) struct Observed<'a> {

@@ -11,7 +11,7 @@ use tracing::{Instrument, info_span};
 use tracing_subscriber::layer::SubscriberExt;
 
 const CLIENTS: u32 = 3;
-const VISITS_PER_CLIENT: u32 = 50;
+const VISITS_PER_CLIENT: u32 = 200;
 
 pub fn load_test() -> Result<()> {
     let folder = tempfile::tempdir()?;

@@ -6,15 +6,13 @@ use foldhash::HashSet;
 use spanscope_format::Nanos;
 
 use crate::model::{Clocked, Effect, NodeId, Request, are_serial};
-use crate::rules::Observed;
+use crate::rules::{Observed, TRIP};
 
 const MIN_CALLS: usize = 5;
 /// A call that moves this many rows, or lists this many items, is a batch already.
 const BATCH_ROWS: u64 = 100;
 const BATCH_ITEMS: u64 = 10;
-/// A driver times a statement without the trip to it: taking a connection, a thread switch,
-/// decoding. Up to this much per call of the time around the statements is taken to be that.
-const TRIP_COMPUTING: Nanos = Nanos::micros(250);
+/// In a loop, a [`TRIP`] may also wait this long for a thread or a connection.
 const TRIP_WAITING: Nanos = Nanos::millis(5);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -171,7 +169,7 @@ fn as_loop(turns: Range<NodeId>, runs: Vec<Run>, seen: &Observed<'_>) -> Option<
 
     let timed_by_driver =
         calls().filter(|call| matches!(call.clocked, Clocked::ByDriver { .. })).count() as u64;
-    let counts_computing = computing <= TRIP_COMPUTING * timed_by_driver;
+    let counts_computing = computing <= TRIP * timed_by_driver;
     let counts_waiting = is_crowded || waiting <= TRIP_WAITING * timed_by_driver;
     let trips = between.into_iter().map(|own| {
         let part = |time, counts| if counts { time } else { Nanos::ZERO };

@@ -1,1 +1,105 @@
+use crate::Report;
+use crate::report::Confidence::{self, High, Low, Medium};
+use crate::report::Rule::SerialCalls;
+use crate::test_trace::*;
 
+/// Twenty requests of 60 ms, each for a user of its own.
+fn requests(calls: impl Fn(u64, u64) -> Vec<Node>) -> Vec<Node> {
+    every(100, 0, 20, |user, at| server("GET /a", at, at + 60).arg(user).with(calls(user, at)))
+}
+
+fn grades(report: &Report) -> Vec<(&str, Confidence)> {
+    let own = report.findings.iter().filter(|it| it.rule == SerialCalls);
+    own.map(|it| (it.subject.as_str(), it.confidence)).collect()
+}
+
+fn get(what: &str, id: u64, start: u64, end: u64) -> Node {
+    http("GET", &format!("/{what}/{id}"), start, end)
+}
+
+#[test]
+fn reads_whose_arguments_were_known_at_the_start_can_be_joined() {
+    let report = report(requests(|user, at| {
+        vec![
+            get("carts", user, at, at + 10),
+            get("offers", user, at + 10, at + 40),
+            get("points", user, at + 40, at + 60),
+        ]
+    }));
+    assert_eq!(
+        grades(&report),
+        [("GET api/carts/{id}; GET api/offers/{id}; GET api/points/{id}", High)]
+    );
+    assert_eq!((report.findings[0].saving_ms, report.findings[0].share), (Some(30.0), 1.0));
+    assert!(report.findings[0].fix.starts_with("If these are independent"));
+}
+
+#[test]
+fn bound_parameters_leave_medium_confidence_and_the_advice_counts_connections() {
+    let report = report(requests(|_, at| {
+        vec![
+            sql("SELECT a FROM t WHERE id = $1", at, at + 30),
+            sql("SELECT b FROM u WHERE id = $1", at + 30, at + 60),
+        ]
+    }));
+    assert_eq!(
+        grades(&report),
+        [("SELECT a FROM t WHERE id = ?; SELECT b FROM u WHERE id = ?", Medium)]
+    );
+    assert!(report.findings[0].fix.contains("1 more connection"));
+}
+
+#[test]
+fn a_call_that_uses_an_earlier_result_gets_no_advice() {
+    let trace = requests(|user, at| {
+        vec![get("users", user, at, at + 30), get("teams", 1_000 + user, at + 30, at + 60)]
+    });
+    assert_eq!(grades(&report(trace.clone())), []);
+    assert_eq!(grades(&full_report(trace)), [("GET api/users/{id}; GET api/teams/{id}", Low)]);
+}
+
+#[test]
+fn only_the_independent_part_of_a_row_is_named() {
+    let report = report(requests(|user, at| {
+        let team = 1_000 + user;
+        vec![
+            get("users", user, at, at + 20),
+            get("teams", team, at + 20, at + 40),
+            get("plans", team, at + 40, at + 60),
+        ]
+    }));
+    assert_eq!(found(SerialCalls, &report), [("GET api/teams/{id}; GET api/plans/{id}", 2.0)]);
+}
+
+#[test]
+fn a_transaction_or_a_write_gets_no_advice() {
+    let rows: [&[&str]; 4] = [
+        &["BEGIN", "SELECT a FROM t", "SELECT b FROM u", "COMMIT"],
+        &["SELECT a FROM t", "SELECT b FROM u", "COMMIT"],
+        &["SELECT a FROM t", "UPDATE t SET a = 1", "SELECT b FROM u"],
+        &["SELECT a FROM t FOR UPDATE", "SELECT b FROM u FOR UPDATE"],
+    ];
+    for row in rows {
+        let trace = requests(|_, at| {
+            every(15, at, row.len() as u64, |n, at| sql(row[n as usize], at, at + 15))
+        });
+        assert_eq!(grades(&report(trace)), [], "{row:?}");
+    }
+}
+
+#[test]
+fn calls_that_overlap_in_most_requests_are_joined_already() {
+    let trace = requests(|user, at| {
+        let second = if user == 7 { at + 30 } else { at + 1 };
+        vec![get("carts", user, at, at + 30), get("offers", user, second, second + 30)]
+    });
+    assert_eq!(grades(&full_report(trace)), []);
+}
+
+#[test]
+fn a_row_that_is_nearly_one_call_is_that_calls_hotspot() {
+    let report = report(requests(|user, at| {
+        vec![get("carts", user, at, at + 58), get("offers", user, at + 58, at + 60)]
+    }));
+    assert_eq!(findings(&report), [(crate::report::Rule::Hotspot, "GET api/carts/{id}", 97)]);
+}
