@@ -281,7 +281,10 @@ impl Capture {
             ));
         }
         // A filter that hides DEBUG does no harm to statements logged at INFO.
-        let notices = self.notices.iter().filter(|_| !self.has_quick_statements);
+        let notices = self
+            .notices
+            .iter()
+            .filter(|notice| **notice == Notice::OnlySlowStatements || !self.has_quick_statements);
         warnings.extend(notices.map(|notice| notice.advice().to_owned()));
 
         warnings.into_iter().for_each(|warning| analysis.warn(name, warning));

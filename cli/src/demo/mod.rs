@@ -2,6 +2,8 @@
 
 mod shop;
 
+use std::time::{Duration, Instant};
+
 use anyhow::Result;
 use sqlx::SqlitePool;
 use sqlx::sqlite::{SqliteConnectOptions, SqlitePoolOptions};
@@ -11,7 +13,7 @@ use tracing::{Instrument, info_span};
 use tracing_subscriber::layer::SubscriberExt;
 
 const CLIENTS: u32 = 3;
-const VISITS_PER_CLIENT: u32 = 200;
+const DURATION: Duration = Duration::from_millis(1_500);
 
 pub fn load_test() -> Result<()> {
     let folder = tempfile::tempdir()?;
@@ -33,7 +35,8 @@ async fn visit(pool: SqlitePool, client: u32) -> sqlx::Result<()> {
     let request = |route| {
         info_span!("request", otel.kind = "server", http.request.method = "GET", http.route = route)
     };
-    for visit in 0..VISITS_PER_CLIENT {
+    let start = Instant::now();
+    for visit in (0..).take_while(|_| start.elapsed() < DURATION) {
         let store = i64::from((client + visit) % 10);
         shop::recent_orders(&pool, store).instrument(request("/orders")).await?;
         shop::dashboard(&pool, store).instrument(request("/dashboard")).await?;

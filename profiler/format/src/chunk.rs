@@ -142,7 +142,9 @@ impl<R: Read> ChunkReader<R> {
                 }
                 // Bytes may have been cut out of it, so the next chunk can start anywhere inside.
                 // Only the last marker is tried, which keeps a file of nested frames linear.
-                memchr::memmem::rfind(payload, MARKER).map_or(chunk.len(), |at| FRAME_BYTES + at)
+                let claimed = chunk.len();
+                let searched = &self.peek(claimed + MARKER.len() - 1)?[FRAME_BYTES..];
+                memchr::memmem::rfind(searched, MARKER).map_or(claimed, |at| FRAME_BYTES + at)
             } else {
                 let rest = &self.peek(SEARCH_BYTES)?[1..];
                 let unsearched = rest.len().saturating_sub(MARKER.len());

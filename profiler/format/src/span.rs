@@ -273,7 +273,7 @@ impl<'a> SpanDecoder<'a> {
             site,
             created: start - waited,
             start,
-            end: start + duration,
+            end: Nanos(start.0.checked_add(duration.0)?),
             busy: duration - idle,
             entries,
             longest_entry: duration - idle - other_entries,

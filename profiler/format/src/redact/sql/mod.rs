@@ -98,7 +98,7 @@ const VERBS: &[&str] = &[
 /// value`, the values are bare words, which would pass for identifiers.
 pub(super) fn looks_like(text: &str) -> bool {
     let text = text.trim_start_matches(|c: char| c.is_whitespace() || c == '(' || c == '\u{feff}');
-    let mut words = text.split(|c: char| c.is_whitespace() || "(;*".contains(c));
+    let mut words = text.split(|c: char| c.is_whitespace() || "(;*[`\"'".contains(c));
     let verb = words.next().unwrap_or_default();
     if verb.eq_ignore_ascii_case("SET") {
         return words.next().is_some_and(|name| name.starts_with('@'))

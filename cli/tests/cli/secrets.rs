@@ -1,0 +1,76 @@
+use sqlx::sqlite::SqliteConnectOptions;
+use sqlx::{ConnectOptions, Executor, SqliteConnection};
+use tracing::{Instrument, info_span, instrument};
+use tracing_subscriber::layer::SubscriberExt;
+
+use crate::{Sandbox, span};
+
+const SECRET: &str = "hunter2swordfish";
+
+#[instrument(skip(database), fields(shown = %password, debugged = ?password))]
+async fn log_in(database: &mut SqliteConnection, password: &str) {
+    let text = format!("SELECT 1 AS granted WHERE '{password}' <> \"{password}\" -- {password}");
+    database.execute(sqlx::AssertSqlSafe(text)).await.unwrap();
+    let url =
+        format!("https://ann:{password}@auth.test/tokens/{password}?key={password}#{password}");
+    info_span!("call", otel.kind = "client", http.request.method = "GET", url.full = url)
+        .in_scope(|| {});
+    info_span!(
+        "cache",
+        db.system = "redis",
+        db.statement = format!("SET session:{password} {password}")
+    )
+    .in_scope(|| {});
+    tracing::error!(password, "refused {password}");
+}
+
+fn assert_no_output_has_it(sandbox: &Sandbox, input: &str) {
+    let commands: [&[&str]; 4] = [
+        &["report", input, "--tree", "--all"],
+        &["report", input, "--tree", "--all", "--format", "json"],
+        &["flame", input],
+        &["flame", input, "--format", "folded"],
+    ];
+    for command in commands {
+        let output = sandbox.run(command);
+        assert!(
+            output.contains("granted")
+                && output.contains("/tokens/{id}")
+                && !output.contains(SECRET),
+            "{output}"
+        );
+    }
+}
+
+/// The only test here with a global subscriber, which SQLite's thread needs.
+#[test]
+fn a_secret_is_in_neither_the_capture_nor_any_output() {
+    let sandbox = Sandbox::new();
+    let (layer, profiler) = spanscope::builder().output(sandbox.path("run.spanscope")).build();
+    tracing::subscriber::set_global_default(tracing_subscriber::registry().with(layer)).unwrap();
+    tokio::runtime::Runtime::new().unwrap().block_on(async {
+        let mut database = SqliteConnectOptions::new().connect().await.unwrap();
+        let request =
+            info_span!("request", method = "POST", uri = format!("/login?password={SECRET}"));
+        log_in(&mut database, SECRET).instrument(request).await;
+    });
+    profiler.finish();
+    // A capture holds its text as it is, uncompressed.
+    let capture = String::from_utf8_lossy(&sandbox.read("run.spanscope")).into_owned();
+    assert!(capture.contains("granted") && !capture.contains(SECRET), "{capture}");
+    assert_no_output_has_it(&sandbox, "run.spanscope");
+}
+
+#[test]
+fn a_secret_in_an_imported_trace_is_in_no_output() {
+    let (statement, url) = (
+        format!("SELECT '{SECRET}' AS granted"),
+        format!("http://auth/tokens/{SECRET}?k={SECRET}"),
+    );
+    let sandbox = Sandbox::with_trace(&[
+        span(1, 0, "job", (0, 20), &[("password", SECRET)]),
+        span(2, 1, "query", (0, 10), &[("db.statement", &statement)]),
+        span(3, 1, "call", (10, 20), &[("http.method", "GET"), ("http.url", &url)]),
+    ]);
+    assert_no_output_has_it(&sandbox, "trace.json");
+}
