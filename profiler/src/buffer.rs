@@ -10,7 +10,7 @@ use tracing::Metadata;
 
 use crate::admission::{Admission, Pressure};
 use crate::fields::FieldTexts;
-use crate::{lock, thread};
+use crate::{BriefLock, lock, thread};
 
 /// Threads take these in turn. A fixed set needs no thread-local destructor, and does not grow
 /// with the number of threads that have lived.
@@ -44,7 +44,7 @@ pub(crate) struct TimedCall {
 /// The records of one thread since the writer last came.
 #[derive(Default)]
 pub(crate) struct Batch {
-    pub spans: SpanEncoder,
+    pub spans: Vec<u8>,
     pub sites: Vec<(SiteId, Site)>,
     pub follows: Vec<(SpanId, SpanId)>,
     pub dropped: u64,
@@ -61,7 +61,7 @@ pub(crate) struct Batch {
 impl Batch {
     #[inline]
     fn bytes(&self) -> usize {
-        self.spans.bytes().len()
+        self.spans.len()
             + self.text.len()
             + size_of_val(self.owners.as_slice())
             + size_of_val(self.fields.as_slice())
@@ -91,7 +91,7 @@ impl Batch {
             items.clear();
             items.shrink_to(keep);
         }
-        self.spans.reset((self.spans.bytes().len() * 2).min(2 * WAKE_BYTES));
+        recycle(&mut self.spans);
         recycle(&mut self.follows);
         recycle(&mut self.owners);
         recycle(&mut self.fields);
@@ -104,6 +104,9 @@ impl Batch {
 #[derive(Default)]
 pub(crate) struct Buffer {
     batch: Batch,
+    /// Spans go to the batch a step at a time. Its memory was last in the writer's cache, and
+    /// fetching it line by line would cost more than the encoding.
+    encoder: SpanEncoder,
     /// Counts batches, so that each lists the sites it uses.
     round: u64,
     /// For each site's address, its id and the last round that listed it.
@@ -112,7 +115,7 @@ pub(crate) struct Buffer {
 
 #[derive(Default)]
 #[repr(align(128))]
-struct Padded(Mutex<Buffer>);
+struct Padded(BriefLock<Buffer>);
 
 pub(crate) struct Buffers {
     buffers: Box<[Padded]>,
@@ -157,7 +160,7 @@ impl Buffers {
     }
 
     #[inline]
-    pub fn push_span(&self, site: Site, mut record: SpanRecord) -> Wake {
+    pub fn push_span(&self, site: Site, record: impl FnOnce(SiteId) -> SpanRecord) -> Wake {
         self.append(|buffer| {
             let address = std::ptr::from_ref(site).addr();
             let known = buffer.sites.entry(address);
@@ -165,8 +168,11 @@ impl Buffers {
             if mem::replace(listed, buffer.round) != buffer.round {
                 buffer.batch.sites.push((*id, site));
             }
-            record.site = *id;
-            buffer.batch.spans.push(&record);
+
+            buffer.encoder.push(&record(*id));
+            if buffer.encoder.bytes().len() >= STEP_BYTES {
+                buffer.encoder.move_to(&mut buffer.batch.spans);
+            }
         })
     }
 
@@ -198,7 +204,7 @@ impl Buffers {
 
     #[inline]
     fn append(&self, write: impl FnOnce(&mut Buffer)) -> Wake {
-        let mut buffer = lock(&self.buffers[thread::number() as usize % BUFFERS].0);
+        let mut buffer = self.buffers[thread::number() as usize % BUFFERS].0.lock();
         write(&mut buffer);
         let uncharged = buffer.batch.bytes() - buffer.batch.charged;
         if uncharged < STEP_BYTES {
@@ -214,7 +220,8 @@ impl Buffers {
     pub fn collect(&self, spares: &mut Vec<Batch>) {
         spares.resize_with(BUFFERS, Batch::default);
         for (buffer, spare) in self.buffers.iter().zip(spares) {
-            let mut buffer = lock(&buffer.0);
+            let buffer = &mut *buffer.0.lock();
+            buffer.encoder.finish(&mut buffer.batch.spans);
             mem::swap(&mut buffer.batch, spare);
             buffer.round += 1;
         }

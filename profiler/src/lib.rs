@@ -91,6 +91,10 @@ fn warn(message: impl std::fmt::Display) {
     let _ = std::io::stderr().write_all(format!("spanscope: {message}\n").as_bytes());
 }
 
+/// For the hot path, where a lock is held for nanoseconds and seldom wanted twice. Unlocking it is a
+/// plain store, where a `Mutex` takes a second atomic operation.
+type BriefLock<T> = spin::mutex::SpinMutex<T, spin::relax::Yield>;
+
 /// A panic elsewhere must not become a second one in the host.
 #[inline]
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -3,13 +3,11 @@
 //! The Registry's own extensions would cost an allocation per span, and the writer could not walk
 //! them. This table has a lock per bucket, so two threads meet only on the same span or by chance.
 
-use std::sync::Mutex;
-
-use spanscope_format::{Args, Driver, Nanos, SpanFlags, SpanId, SpanRecord};
+use spanscope_format::{Args, Driver, Nanos, SiteId, SpanFlags, SpanId, SpanRecord};
 use tracing::{Id, Metadata};
 
+use crate::BriefLock;
 use crate::admission::Admission;
-use crate::lock;
 use crate::stays::{Stay, Stays};
 
 const BUCKET_BITS: u32 = 13;
@@ -39,9 +37,8 @@ pub(crate) struct OpenSpan {
 }
 
 impl OpenSpan {
-    /// The span's record, but for its site, which the buffer numbers.
     #[inline]
-    pub fn record(&self, open: bool, now: impl Fn() -> Nanos) -> SpanRecord {
+    pub fn record(&self, site: SiteId, open: bool, now: impl Fn() -> Nanos) -> SpanRecord {
         let stay = self.stays.resolve(self.creator, &now).unwrap_or_else(|| Stay {
             driver: self.creator,
             first_entry: self.created,
@@ -51,7 +48,7 @@ impl OpenSpan {
         SpanRecord {
             id: self.id,
             parent: self.parent,
-            site: Default::default(),
+            site,
             created: self.created,
             start: stay.first_entry,
             end: stay.last_exit,
@@ -74,7 +71,7 @@ impl OpenSpan {
 
 #[derive(Default)]
 #[repr(align(64))]
-struct Bucket(Mutex<Vec<OpenSpan>>);
+struct Bucket(BriefLock<Vec<OpenSpan>>);
 
 pub(crate) struct OpenSpans(Box<[Bucket]>);
 
@@ -84,7 +81,7 @@ impl OpenSpans {
     }
 
     #[inline]
-    fn bucket(&self, key: u64) -> &Mutex<Vec<OpenSpan>> {
+    fn bucket(&self, key: u64) -> &BriefLock<Vec<OpenSpan>> {
         const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
         let slot = key & u64::MAX >> GENERATION_BITS;
         &self.0[(slot.wrapping_mul(GOLDEN_RATIO) >> (u64::BITS - BUCKET_BITS)) as usize].0
@@ -93,7 +90,7 @@ impl OpenSpans {
     /// False if there is no room.
     #[inline]
     pub fn insert(&self, span: OpenSpan) -> bool {
-        let mut spans = lock(self.bucket(span.key));
+        let mut spans = self.bucket(span.key).lock();
         let held = spans.len();
         if held == BUCKET_CAPACITY {
             return false;
@@ -108,18 +105,25 @@ impl OpenSpans {
     #[inline]
     pub fn update<T>(&self, id: &Id, change: impl FnOnce(&mut OpenSpan) -> T) -> Option<T> {
         let key = id.into_u64();
-        lock(self.bucket(key)).iter_mut().find(|span| span.key == key).map(change)
+        self.bucket(key).lock().iter_mut().find(|span| span.key == key).map(change)
     }
 
     #[inline]
-    pub fn remove(&self, id: &Id) -> Option<OpenSpan> {
+    pub fn remove<T>(&self, id: &Id, last_look: impl FnOnce(&OpenSpan) -> T) -> Option<T> {
         let key = id.into_u64();
-        let mut spans = lock(self.bucket(key));
+        let mut spans = self.bucket(key).lock();
         let at = spans.iter().position(|span| span.key == key)?;
-        Some(spans.swap_remove(at))
+        let seen = last_look(&spans[at]);
+        let last = spans.len() - 1;
+        // Most buckets hold one span, and then nothing needs to be copied.
+        if at < last {
+            spans.swap(at, last);
+        }
+        spans.truncate(last);
+        Some(seen)
     }
 
     pub fn for_each(&self, mut visit: impl FnMut(&mut OpenSpan)) {
-        self.0.iter().for_each(|bucket| lock(&bucket.0).iter_mut().for_each(&mut visit));
+        self.0.iter().for_each(|bucket| bucket.0.lock().iter_mut().for_each(&mut visit));
     }
 }

@@ -161,15 +161,14 @@ impl Recorder {
 
     #[inline]
     pub fn close(&self, id: &Id) {
-        let Some(span) = self.open.remove(id).filter(|_| self.control.is_recording()) else {
-            return;
-        };
-        self.wake(match span.admission {
+        let wake = self.open.remove(id, |span| match span.admission {
+            _ if !self.control.is_recording() => Wake::InItsTime,
             Admission::Recorded => {
-                self.buffers.push_span(span.site, span.record(false, || self.now()))
+                self.buffers.push_span(span.site, |site| span.record(site, false, || self.now()))
             }
             left_out => self.buffers.count_left_out(left_out),
         });
+        self.wake(wake.unwrap_or(Wake::InItsTime));
     }
 
     pub fn fail(&self, lineage: Lineage<impl Fn() -> Option<Id>>) {
@@ -214,7 +213,7 @@ impl Recorder {
             let _ = match span.admission {
                 Admission::Recorded if is_last || age >= min_age && !span.is_announced => {
                     span.is_announced = true;
-                    self.buffers.push_span(span.site, span.record(true, || now))
+                    self.buffers.push_span(span.site, |site| span.record(site, true, || now))
                 }
                 Admission::Recorded => return,
                 left_out if is_last => self.buffers.count_left_out(left_out),

@@ -123,8 +123,8 @@ impl Writer {
                 chunk.push(&Record::Site(Site { id, name, target, file, line }));
             }
             self.encode_fields(batch, &mut labels, &mut chunk);
-            if !batch.spans.bytes().is_empty() {
-                chunk.push(&Record::Spans(batch.spans.bytes()));
+            if !batch.spans.is_empty() {
+                chunk.push(&Record::Spans(&batch.spans));
             }
             for &(span, cause) in &batch.follows {
                 chunk.push(&Record::Follows { span, cause });

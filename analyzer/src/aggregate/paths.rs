@@ -54,11 +54,14 @@ pub(crate) struct Path {
     last_request: u64,
 }
 
+/// A group, a service and a name.
+type EndpointKey = (Group, Option<Arc<str>>, Arc<str>);
+
 #[derive(Debug)]
 pub(crate) struct Paths {
     paths: Vec<Path>,
     children: HashMap<(Option<PathId>, FrameId), PathId>,
-    endpoints: HashMap<(Group, Option<Arc<str>>, Arc<str>), PathId>,
+    endpoints: HashMap<EndpointKey, PathId>,
     unrecorded: FrameId,
     deeper: FrameId,
     requests: u64,

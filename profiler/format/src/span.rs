@@ -202,17 +202,20 @@ impl SpanEncoder {
 
         let id = span.id.0.get();
         let to_parent = span.parent.map_or(0, |parent| id.wrapping_sub(parent.0.get()) as i64);
-        put(bytes, &(delta(&mut previous.id, id), to_parent, span.site));
+        put(bytes, &(delta(&mut previous.id, id), to_parent, span.site.0));
         put(
             bytes,
-            &(delta(&mut previous.start, span.start.0), duration, span.start - span.created),
+            &(delta(&mut previous.start, span.start.0), duration.0, (span.start - span.created).0),
         );
         if moved {
             previous.thread = span.thread;
             put(bytes, &(delta(&mut previous.driver, span.driver.0), span.thread));
         }
         if polled {
-            put(bytes, &(span.entries, duration - span.busy, span.busy - span.longest_entry));
+            put(
+                bytes,
+                &(span.entries, (duration - span.busy).0, (span.busy - span.longest_entry).0),
+            );
         }
         if flags != 0 {
             bytes.push(flags);
@@ -220,16 +223,20 @@ impl SpanEncoder {
         span.args.hashes().iter().for_each(|hash| bytes.extend_from_slice(&hash.0));
     }
 
-    /// The block so far.
+    /// The bytes that have not been moved.
     #[inline]
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
     }
 
-    /// Starts a new block, keeping up to `capacity` bytes of memory for it.
-    pub fn reset(&mut self, capacity: usize) {
-        self.bytes.clear();
-        self.bytes.shrink_to(capacity);
+    /// Moves the bytes so far to the end of `block`. Later ones continue them.
+    pub fn move_to(&mut self, block: &mut Vec<u8>) {
+        block.append(&mut self.bytes);
+    }
+
+    /// Moves the rest, and starts a new block.
+    pub fn finish(&mut self, block: &mut Vec<u8>) {
+        self.move_to(block);
         self.previous = Previous::default();
     }
 }

@@ -51,18 +51,17 @@ enum Clause {
 
 impl Clause {
     fn after(self, piece: &Piece) -> Self {
+        let ends_clause = piece.is_any(&[";", "VALUES", "VALUE", "SELECT", "WHERE", "FROM"])
+            || piece.is_any(&["OUTFILE", "DUMPFILE", "TABLE"])
+            || piece.is(if self == Self::Columns { ")" } else { "(" });
         if piece.is("INTO") {
             Self::Columns
         } else if piece.is("SET") {
             Self::Assignments
-        } else if piece.is_any(&["(", ","]) && self == Self::Columns
-            || !piece.is_any(&["(", ";", "VALUES", "VALUE", "SELECT", "WHERE", "FROM"])
-                && !piece.is_any(&["OUTFILE", "DUMPFILE", "TABLE"])
-                && !(piece.is(")") && self == Self::Columns)
-        {
-            self
-        } else {
+        } else if ends_clause {
             Self::Other
+        } else {
+            self
         }
     }
 }
