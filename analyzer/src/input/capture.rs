@@ -271,7 +271,14 @@ impl Capture {
         let leftovers = self.assembler.finish(analysis);
         if leftovers.unfinished > 0 {
             let spans = counted(leftovers.unfinished, "span");
-            warnings.push(format!("{spans} left out, from requests that it does not hold whole."));
+            match warnings.last_mut() {
+                Some(loss) => {
+                    *loss += &format!(" Left out: {spans} of requests that are not whole.")
+                }
+                None => warnings.push(format!(
+                    "{spans} left out, from requests that were still running at exit."
+                )),
+            }
         }
         if progress.dropped > 0 {
             warnings.push(format!(

@@ -62,11 +62,10 @@ struct JaegerSpan {
     span_id: String,
     #[serde(rename = "parentSpanID")]
     parent_span_id: Option<String>,
-    #[serde(default)]
-    operation_name: String,
+    operation_name: Option<String>,
     references: Option<Vec<Reference>>,
-    start_time: Option<u64>,
-    duration: Option<i64>,
+    start_time: Option<Micros>,
+    duration: Option<Micros>,
     tags: Option<Vec<Tag>>,
     #[serde(rename = "processID")]
     process_id: Option<String>,
@@ -81,6 +80,26 @@ struct Reference {
     trace_id: Option<String>,
     #[serde(rename = "spanID")]
     span_id: String,
+}
+
+/// Tools that rewrite JSON turn large numbers into floats or strings.
+#[derive(Deserialize)]
+#[serde(try_from = "Value")]
+struct Micros(f64);
+
+impl TryFrom<Value> for Micros {
+    type Error = &'static str;
+
+    fn try_from(value: Value) -> Result<Self, Self::Error> {
+        let number = value.as_f64().or_else(|| value.as_str()?.parse().ok());
+        number.map(Self).ok_or("expected a number of microseconds")
+    }
+}
+
+impl Micros {
+    fn nanos(&self) -> Option<Nanos> {
+        (self.0 >= 0.0).then(|| Nanos::micros(self.0 as u64) + Nanos((self.0.fract() * 1e3) as u64))
+    }
 }
 
 #[derive(Deserialize)]
@@ -188,8 +207,8 @@ impl Importer<'_> {
     }
 
     fn convert(&mut self, span: &JaegerSpan, service: Option<&str>) -> Option<Span> {
-        let start = Nanos::micros(span.start_time?);
-        let end = start + Nanos::micros(u64::try_from(span.duration?).ok()?);
+        let start = span.start_time.as_ref()?.nanos()?;
+        let end = start + span.duration.as_ref()?.nanos()?;
         let mut converted = Span { start, end, ..Span::default() };
         let (mut fields, mut file, mut line) = (Vec::new(), None, None);
         for Tag { key, value } in span.tags.iter().flatten() {
@@ -208,7 +227,12 @@ impl Importer<'_> {
         let (label, details) = self.redactor.redact(fields, Backend::Unknown);
         converted.add_details(&details);
         let frames = self.analysis.frames();
-        let plain = frames.plain(&redact_name(&span.operation_name), service, file, line);
+        let plain = frames.plain(
+            &redact_name(span.operation_name.as_deref().unwrap_or_default()),
+            service,
+            file,
+            line,
+        );
         let frame = self.frames.entry((plain, label));
         converted.frame = *frame.or_insert_with_key(|(_, label)| frames.labelled(plain, label));
         Some(converted)

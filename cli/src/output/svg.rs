@@ -18,7 +18,7 @@ pub fn render(report: &Report, view: View) -> Result<Vec<u8>> {
     let lines = stacks::lines(report, view, |node| {
         // The rule is in the name too, since colour alone is lost on some eyes and on a search.
         let (name, color) = match (node.finding, node.kind) {
-            (Some(rule), _) => (format!("[{rule}] {}", node.name), FINDING),
+            (Some(rule), _) => (format!("{} [{rule}]", node.name), FINDING),
             (None, NodeKind::Call) => (node.name.to_string(), CALL),
             (None, NodeKind::Span) => (node.name.to_string(), SPAN),
             (None, NodeKind::Unrecorded) => (node.name.to_string(), UNRECORDED),

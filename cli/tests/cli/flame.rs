@@ -31,8 +31,8 @@ fn frames_with_findings_stand_out() {
     sandbox.run(&["flame", "trace.json", "-o", "out.svg"]);
     let frames = frames(&String::from_utf8(sandbox.read("out.svg")).unwrap());
     let colour = |start| &frames.iter().find(|(title, _)| title.starts_with(start)).unwrap().1;
-    assert_eq!(colour("[n-plus-one] SELECT"), colour("[hotspot] render (30,000,000 ns, 30.00%)"));
-    assert_ne!(colour("[n-plus-one] SELECT"), colour("load"));
+    assert_eq!(colour("SELECT"), colour("render [hotspot] (30,000,000 ns, 30.00%)"));
+    assert_ne!(colour("SELECT"), colour("load"));
 }
 
 #[test]
@@ -49,11 +49,17 @@ fn any_name_is_one_frame_shown_as_text() {
         "a",
         "a b",
     ];
-    let roots = (0..).zip(names).map(|(at, name)| span(at + 1, 0, name, (0, 10), &[]));
+    // Each is too small to be a hotspot, whose mark would end the name.
+    let roots = (0..).zip(names).map(|(at, name)| {
+        span(at + 2, 1, name, (u64::from(at) * 10, u64::from(at) * 10 + 10), &[])
+    });
+    let roots = roots.chain([span(1, 0, "job", (0, 100), &[])]);
     let sandbox = Sandbox::with_trace(&roots.collect::<Vec<_>>());
     let folded = sandbox.run(&["flame", "trace.json", "--format", "folded"]);
     assert!(
-        folded.lines().count() == 10 && !folded.contains([';', '\x1b']) && !folded.contains("\n# "),
+        folded.lines().count() == 10
+            && folded.matches(';').count() == 10
+            && !folded.contains('\x1b'),
         "{folded}"
     );
     let frames = frames(&sandbox.run(&["flame", "trace.json"]));

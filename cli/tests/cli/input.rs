@@ -79,6 +79,17 @@ fn files_folders_and_standard_input_are_merged() {
 }
 
 #[test]
+fn times_that_were_rewritten_as_floats_or_strings_read_the_same() {
+    let mut spans = orders_request();
+    for span in &mut spans {
+        span["startTime"] = span["startTime"].as_f64().into();
+        span["duration"] = span["duration"].to_string().into();
+    }
+    let report = |spans: &[_]| Sandbox::with_trace(spans).json(&["trace.json"]);
+    assert_eq!(report(&spans), report(&orders_request()));
+}
+
+#[test]
 fn output_never_replaces_a_capture() {
     let sandbox = with_capture();
     let before = sandbox.read("run.spanscope");
