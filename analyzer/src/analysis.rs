@@ -4,11 +4,12 @@ use std::time::Duration;
 use spanscope_format::{ArgHasher, Nanos, RuntimeSample};
 
 use crate::aggregate::{Paths, QueueStats, Summary};
+use crate::config::Config;
 use crate::model::{Frames, Request};
-use crate::report::{Input, Report};
+use crate::report::{Finding, Input, Report, Silenced};
 use crate::rules::{Observed, Rules};
 use crate::text::{counted, printable};
-use crate::timeline::{Assembler, Orphans, Sink, Timing};
+use crate::timeline::{Assembler, Orphans, Sink, Timing, mark_stages};
 use crate::{Error, input};
 
 /// What to report on.
@@ -24,6 +25,8 @@ pub struct Options {
     pub root: Option<String>,
     /// Include findings of low confidence or with a small share.
     pub all_findings: bool,
+    /// Thresholds and silenced findings.
+    pub config: Config,
 }
 
 /// Reads any number of inputs, and merges them into one [`Report`].
@@ -72,8 +75,13 @@ impl Analysis {
 
     /// The report on all that was read.
     pub fn finish(mut self) -> Result<Report, Error> {
-        let summary = Summary::new(&self.paths, &self.frames, self.options.endpoint.as_deref())?;
-        let (findings, marks) = self.rules.findings(&summary, self.options.all_findings);
+        let summary = Summary::new(&self.paths, &self.frames, &self.options)?;
+        let (mut findings, marks) = self.rules.findings(&summary, self.options.all_findings);
+        let reason = |finding: &Finding| self.options.config.reason_to_silence(finding);
+        let silenced = findings.extract_if(.., |finding| reason(finding).is_some());
+        let silenced = silenced
+            .filter_map(|finding| Some(Silenced { reason: reason(&finding)?.to_owned(), finding }))
+            .collect();
         self.input.requests = summary.requests();
         self.input.duration_ms = summary.duration().as_millis();
         if self.input.requests == 0 {
@@ -83,6 +91,7 @@ impl Analysis {
         Ok(Report {
             schema: 1,
             findings,
+            silenced,
             endpoints: summary.endpoints(),
             statements: summary.statements(),
             frames: summary.frames(),
@@ -146,7 +155,7 @@ impl Sink for Analysis {
         &mut self.frames
     }
 
-    fn accept(&mut self, request: Request) {
+    fn accept(&mut self, mut request: Request) {
         if self.options.from.or(self.options.to).is_some() {
             let Some(origin) = self.origin else { return self.awaiting_origin.push(request) };
             if !self.is_in_window(request[Request::ROOT].start - origin) {
@@ -154,6 +163,7 @@ impl Sink for Analysis {
                 return;
             }
         }
+        mark_stages(&mut request);
         let timings = Timing::of(&request);
         let paths = self.paths.add(&request, &timings, &self.frames);
         self.rules.observe(&Observed {
@@ -161,6 +171,7 @@ impl Sink for Analysis {
             timings: &timings,
             paths: &paths,
             frames: &self.frames,
+            thresholds: &self.options.config.thresholds,
         });
     }
 }

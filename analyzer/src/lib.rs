@@ -14,6 +14,7 @@
 
 mod aggregate;
 mod analysis;
+pub mod config;
 mod error;
 mod input;
 mod model;

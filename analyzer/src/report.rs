@@ -5,7 +5,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// Everything that was found.
 #[derive(Clone, Debug, Serialize)]
@@ -15,6 +15,8 @@ pub struct Report {
     pub schema: u32,
     pub input: Input,
     pub findings: Vec<Finding>,
+    /// Findings that the configuration takes out of the ranking.
+    pub silenced: Vec<Silenced>,
     pub endpoints: Vec<Endpoint>,
     pub statements: Vec<Statement>,
     pub frames: Vec<Frame>,
@@ -63,12 +65,18 @@ impl Group {
     }
 }
 
-/// A kind of cause.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+/// A kind of cause, the most specific first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Rule {
     /// One call shape repeated in series.
     NPlusOne,
+    /// The same, a few at a time.
+    CappedConcurrency,
+    /// The same, all at once.
+    FanOut,
+    /// One call made again with the same arguments.
+    RepeatedCall,
     /// Different calls in series that might run together.
     SerialCalls,
     /// Much time in one place, for no more specific reason.
@@ -128,11 +136,25 @@ pub struct Finding {
     pub location: Option<Location>,
     pub evidence: String,
     pub fix: String,
+    /// Its statements, rewritten for two items at once.
+    pub batched_sql: Vec<String>,
+    /// How many of its calls run at a time, where that is capped.
+    pub concurrency: Option<u32>,
+    /// The pace of a worker that handles one item per job.
+    pub items_per_second: Option<f64>,
     /// The slowest request in which it was seen.
     pub example: Option<Example>,
     /// Other findings about the same time.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub alternatives: Vec<Finding>,
+}
+
+/// A finding that is known, and why it stays.
+#[derive(Clone, Debug, Serialize)]
+#[allow(missing_docs)]
+pub struct Silenced {
+    pub reason: String,
+    #[serde(flatten)]
+    pub finding: Finding,
 }
 
 /// A span's place in the code.
@@ -186,6 +208,28 @@ pub struct Endpoint {
     pub share: f64,
     #[serde(flatten)]
     pub latency: Latency,
+    /// Absent with fewer than 20 requests.
+    pub tail: Option<Tail>,
+}
+
+/// How the slowest 1% of an endpoint's requests differ from those around its median.
+#[derive(Clone, Debug, Serialize)]
+#[allow(missing_docs)]
+pub struct Tail {
+    pub slowest_ms: f64,
+    pub median_ms: f64,
+    /// The largest first.
+    pub causes: Vec<TailCause>,
+}
+
+/// A span or call that takes more of the slowest requests. Figures are per request.
+#[derive(Clone, Debug, Serialize)]
+#[allow(missing_docs)]
+pub struct TailCause {
+    pub name: Arc<str>,
+    pub extra_ms: f64,
+    pub slowest_count: f64,
+    pub median_count: f64,
 }
 
 /// All executions of one SQL statement.

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU64;
 
-use spanscope_format::{Backend, Field, Nanos, Redactor};
+use spanscope_format::{Backend, Driver, Field, Nanos, Redactor};
 
 use crate::model::{Clocked, Span};
 use crate::report::{Frame, Rule};
@@ -97,6 +97,12 @@ impl Node {
     pub fn timed_by_driver(mut self) -> Self {
         self.span.clocked = Clocked::ByDriver { crowded: false };
         self
+    }
+
+    /// As SQLite reports it: from the thread of a connection.
+    pub fn on_connection(mut self, number: u64) -> Self {
+        self.span.driver = Driver::thread(number as u32);
+        self.timed_by_driver()
     }
 
     pub fn has_gaps(mut self) -> Self {

@@ -33,6 +33,9 @@ pub struct Selection {
     /// Include findings of low confidence or with a small share
     #[arg(long)]
     all: bool,
+    /// Thresholds and silenced findings [default: the nearest spanscope.toml]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
 }
 
 /// `90s`, `1m 30s`, `500ms`, or a number of seconds.
@@ -55,6 +58,7 @@ impl Selection {
             to: self.to,
             root: self.root.clone(),
             all_findings: self.all,
+            config: crate::config::load(self.config.as_deref())?,
         })
     }
 }

@@ -1,6 +1,7 @@
 //! The `spanscope` command.
 
 mod commands;
+mod config;
 mod demo;
 mod input;
 mod output;
@@ -26,6 +27,8 @@ enum Command {
     Report(commands::report::Report),
     /// Draw a capture as a flamegraph
     Flame(commands::flame::Flame),
+    /// Print what a rule finds, why it matters and how to fix it
+    Explain(commands::explain::Explain),
 }
 
 fn main() -> ExitCode {
@@ -33,6 +36,7 @@ fn main() -> ExitCode {
         Command::Demo(demo) => demo.execute(),
         Command::Run(run) => run.execute(),
         Command::Report(report) => report.execute().map(|()| ExitCode::SUCCESS),
+        Command::Explain(explain) => explain.execute().map(|()| ExitCode::SUCCESS),
         Command::Flame(flame) => flame.execute().map(|()| ExitCode::SUCCESS),
     };
     result.unwrap_or_else(|error| {

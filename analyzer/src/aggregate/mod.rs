@@ -4,6 +4,7 @@ mod distribution;
 mod paths;
 mod queue;
 mod summary;
+mod tail;
 
 pub(crate) use paths::{Path, PathId, Paths};
 pub(crate) use queue::QueueStats;

@@ -7,7 +7,8 @@ use foldhash::HashMap;
 use spanscope_format::Nanos;
 
 use super::distribution::Distribution;
-use crate::model::{Clocked, FrameId, Frames, Request, Role, Span};
+use super::tail::{Band, Bands};
+use crate::model::{Clocked, FrameId, Frames, Request, Role, Span, Stage};
 use crate::report::Group;
 use crate::timeline::Timing;
 
@@ -43,6 +44,9 @@ pub(crate) struct Path {
     pub computing: Option<Nanos>,
     /// A driver timed it, without the trip to the driver and back.
     pub is_timed_by_driver: bool,
+    /// How often it was the limit of a pipeline.
+    pub times_limit: u64,
+    pub bands: Bands,
     pub errors: u64,
     pub rows: Option<u64>,
     /// The requests in which it was seen.
@@ -88,6 +92,12 @@ impl Paths {
         std::iter::successors(Some(id), |id| self[*id].parent)
     }
 
+    /// A path and its descendants.
+    pub fn subtree(&self, top: PathId) -> impl Iterator<Item = PathId> {
+        let mut stack = vec![top];
+        std::iter::from_fn(move || stack.pop().inspect(|id| stack.extend(&self[*id].children)))
+    }
+
     /// Adds a request, and gives the path of each of its spans.
     pub fn add(&mut self, request: &Request, timings: &[Timing], frames: &Frames) -> Vec<PathId> {
         self.requests += 1;
@@ -108,6 +118,8 @@ impl Paths {
             };
             let is_nested_in_itself = parent == Some(id);
             self.paths[id.index()].add(span, &own, is_nested_in_itself, root, self.requests);
+            self.paths[id.index()].times_limit +=
+                u64::from(request.stage(node) == Some(Stage::Limit));
             if unrecorded > Nanos::ZERO {
                 let gap = self.child(id, self.unrecorded);
                 let span =
@@ -185,6 +197,8 @@ impl Path {
             unexplained: Nanos::ZERO,
             computing: None,
             is_timed_by_driver: false,
+            times_limit: 0,
+            bands: Bands::default(),
             errors: 0,
             rows: None,
             requests: 0,
@@ -213,6 +227,7 @@ impl Path {
             self.critical += timing.critical;
         }
         self.own += timing.own;
+        self.bands.add(Band::of(root.duration()), timing.own);
         self.own_busy += timing.own_busy;
         self.unexplained += timing.unexplained();
         if span.clocked == Clocked::Entered {

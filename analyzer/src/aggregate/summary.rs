@@ -8,12 +8,14 @@ use spanscope_format::{Nanos, Protocol};
 
 use super::distribution::Distribution;
 use super::{Path, PathId, Paths};
-use crate::Error;
+use crate::config::Thresholds;
 use crate::model::{self, Frames, Role};
 use crate::report::{Endpoint, Frame, Group, NodeKind, Rule, Statement, TreeNode};
+use crate::{Error, Options};
 
 pub(crate) struct Summary<'a> {
     pub paths: &'a Paths,
+    pub thresholds: &'a Thresholds,
     frames: &'a Frames,
     /// The largest first.
     endpoints: Vec<PathId>,
@@ -24,12 +26,12 @@ pub(crate) struct Summary<'a> {
 }
 
 impl<'a> Summary<'a> {
-    pub fn new(paths: &'a Paths, frames: &'a Frames, wanted: Option<&str>) -> Result<Self, Error> {
+    pub fn new(paths: &'a Paths, frames: &'a Frames, options: &'a Options) -> Result<Self, Error> {
         let name = |id: &PathId| &*frames[paths[*id].frame].name;
         let roots = paths.iter().filter(|(_, path)| path.parent.is_none());
         let mut endpoints: Vec<PathId> = roots.map(|(id, _)| id).collect();
         endpoints.sort_by_key(|id| (paths[*id].group, Reverse(paths[*id].critical), name(id)));
-        if let Some(wanted) = wanted.filter(|_| !endpoints.is_empty()) {
+        if let Some(wanted) = options.endpoint.as_deref().filter(|_| !endpoints.is_empty()) {
             let known = endpoints.iter().take(8).map(|id| name(id).to_owned()).collect();
             let is_exact = endpoints.iter().any(|id| name(id) == wanted);
             endpoints
@@ -48,6 +50,7 @@ impl<'a> Summary<'a> {
             first_start: selected().map(|path| path.first_start).min().unwrap_or_default(),
             last_end: selected().map(|path| path.last_end).max().unwrap_or_default(),
             is_selected: endpoints.iter().copied().collect(),
+            thresholds: &options.config.thresholds,
             paths,
             frames,
             endpoints,
@@ -70,6 +73,24 @@ impl<'a> Summary<'a> {
     /// The root of a path's tree.
     pub fn endpoint(&self, id: PathId) -> &'a Path {
         &self.paths[self.paths[id].endpoint]
+    }
+
+    /// "request" or "job".
+    pub fn noun(&self, id: PathId) -> &'static str {
+        self.paths[id].group.noun()
+    }
+
+    /// The calls at or below a path that are behind no other.
+    pub fn outermost_calls(&self, top: PathId) -> Vec<PathId> {
+        let (mut calls, mut next) = (Vec::new(), vec![top]);
+        while let Some(id) = next.pop() {
+            if self.frame(id).is_call() {
+                calls.push(id)
+            } else {
+                next.extend(self.paths[id].children.iter().rev())
+            }
+        }
+        calls
     }
 
     pub fn share(&self, time: Nanos, group: Group) -> f64 {
@@ -100,6 +121,7 @@ impl<'a> Summary<'a> {
                 errors: path.errors,
                 share: self.share(path.critical, path.group),
                 latency: path.durations.latency(),
+                tail: super::tail::tail(self, id),
             }
         });
         by_share(rows.collect(), |row| row.share)

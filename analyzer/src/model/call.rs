@@ -21,6 +21,14 @@ pub(crate) struct CallShape {
     pub is_described: bool,
     /// It moves many items at a time by its nature: a page, a cursor fetch, a bulk request.
     pub is_bulk: bool,
+    /// It has `IN (…)` or an array parameter.
+    pub takes_list: bool,
+    /// It takes whatever is next in a queue.
+    pub dequeues: bool,
+    /// With the same arguments, it would give the same answer again.
+    pub is_repeatable: bool,
+    /// It checks who may go on, so later calls wait for it without using its result.
+    pub is_guard: bool,
 }
 
 const READ_VERBS: &[&str] = &[
@@ -38,28 +46,93 @@ const WRITE_VERBS: &[&str] = &[
 const BULK_WORDS: &[&str] =
     &["batch", "bulk", "chunk", "many", "mget", "mset", "pipeline", "scan", "scroll"];
 
+const DEQUEUE_WORDS: &[&str] = &[
+    "blmove",
+    "blpop",
+    "brpop",
+    "dequeue",
+    "lmove",
+    "lpop",
+    "pop",
+    "receive",
+    "rpop",
+    "spop",
+    "xreadgroup",
+    "zpopmin",
+];
+const GUARD_WORDS: &[&str] = &[
+    "auth",
+    "authenticate",
+    "authorize",
+    "login",
+    "permission",
+    "permissions",
+    "session",
+    "sessions",
+    "token",
+    "tokens",
+];
+const VOLATILE_WORDS: &[&str] = &["rand", "random", "randomkey", "srandmember", "uuid"];
+
 impl CallShape {
     pub fn of(protocol: Protocol, label: &Label, name: &str, is_described: bool) -> Self {
-        let (effect, is_bulk) = if protocol == Protocol::Sql {
-            let fingerprint = fingerprint(name);
-            let tokens: Vec<&str> = fingerprint.split(' ').collect();
-            (sql_effect(&tokens), is_page(&tokens))
-        } else {
-            let effect = match label.get(Part::Method).filter(|_| protocol == Protocol::Http) {
-                Some("GET" | "HEAD" | "OPTIONS" | "QUERY") => Effect::Read,
-                Some(_) => Effect::Write,
-                None if label.kind == Some(SpanKind::Producer) => Effect::Write,
-                None => effect_by_verb(label.get(Part::Operation).unwrap_or(name)),
-            };
-            (effect, words(name).iter().any(|word| BULK_WORDS.contains(&word.as_str())))
+        if protocol == Protocol::Sql {
+            return Self::of_statement(name, is_described);
+        }
+        let effect = match label.get(Part::Method).filter(|_| protocol == Protocol::Http) {
+            Some("GET" | "HEAD" | "OPTIONS" | "QUERY") => Effect::Read,
+            Some(_) => Effect::Write,
+            None if label.kind == Some(SpanKind::Producer) => Effect::Write,
+            None => effect_by_verb(label.get(Part::Operation).unwrap_or(name)),
         };
-        Self { protocol, effect, is_described, is_bulk }
+        // A host's name says nothing of the call.
+        let words = words(if protocol == Protocol::Http {
+            name.split_once('/').map_or(name, |(_, path)| path)
+        } else {
+            name
+        });
+        let has = |known: &[&str]| words.iter().any(|word| known.contains(&word.as_str()));
+        Self {
+            protocol,
+            effect,
+            is_described,
+            is_bulk: has(BULK_WORDS),
+            takes_list: false,
+            dequeues: has(DEQUEUE_WORDS),
+            is_repeatable: effect == Effect::Read && !has(VOLATILE_WORDS),
+            is_guard: has(GUARD_WORDS),
+        }
+    }
+
+    fn of_statement(text: &str, is_described: bool) -> Self {
+        let fingerprint = fingerprint(text);
+        let tokens: Vec<&str> =
+            fingerprint.split(' ').map(|token| token.trim_matches(['"', '`'])).collect();
+        let has = |known: &[&str]| tokens.iter().any(|token| known.contains(token));
+        let effect = sql_effect(&fingerprint.split(' ').collect::<Vec<_>>());
+        let is_keyed = tokens.windows(3).any(|at| at[0].ends_with("id") && at[1..] == ["=", "?"]);
+        Self {
+            protocol: Protocol::Sql,
+            effect,
+            is_described,
+            is_bulk: is_page(&tokens),
+            takes_list: tokens.windows(3).any(|at| {
+                matches!(at, ["in" | "any" | "unnest" | "json_each", "(", "?" | "array"])
+            }),
+            dequeues: tokens.windows(2).any(|at| at == ["skip", "locked"])
+                || has(&["limit"]) && !is_keyed && (has(&["order"]) || !has(&["="])),
+            is_repeatable: effect == Effect::Read
+                && has(&["from"])
+                && !has(&["fetch"])
+                && !has(VOLATILE_WORDS),
+            is_guard: tokens.windows(2).any(|at| at[0] == "from" && GUARD_WORDS.contains(&at[1])),
+        }
     }
 }
 
 /// The tokens of a redacted statement in lower case, with one blank between them. Quoted names
 /// keep their case.
-pub(super) fn fingerprint(statement: &str) -> String {
+pub(crate) fn fingerprint(statement: &str) -> String {
     let mut folded = String::with_capacity(statement.len() + 16);
     let (mut quote, mut in_word) = (None, false);
     for character in statement.chars() {

@@ -5,7 +5,7 @@ mod frame;
 mod request;
 mod span;
 
-pub(crate) use call::{CallShape, Effect, words};
+pub(crate) use call::{CallShape, Effect, fingerprint, words};
 pub(crate) use frame::{Frame, FrameId, Frames, Role};
-pub(crate) use request::{NodeId, Request};
+pub(crate) use request::{NodeId, Request, Stage};
 pub(crate) use span::{Clocked, Span, are_serial, covered};

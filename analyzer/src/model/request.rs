@@ -7,9 +7,20 @@ use super::{Span, covered};
 /// A span's place in its [`Request`].
 pub(crate) type NodeId = usize;
 
+/// A span's part in a pipeline.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stage {
+    Limit,
+    /// It would `end` then, if it never had to wait for the limit.
+    Waiting {
+        end: Nanos,
+    },
+}
+
 #[derive(Debug)]
 struct Node {
     span: Span,
+    stage: Option<Stage>,
     parent: u32,
     children: Range<u32>,
 }
@@ -39,7 +50,12 @@ impl Request {
             let children = &by_parent[first_child[at]..first_child[at + 1]];
             let ids = order.len() as u32..(order.len() + children.len()) as u32;
             order.extend(children.iter().map(|&child| (child, nodes.len() as u32)));
-            nodes.push(Node { span: std::mem::take(&mut spans[at].0), parent, children: ids });
+            nodes.push(Node {
+                span: std::mem::take(&mut spans[at].0),
+                parent,
+                children: ids,
+                stage: None,
+            });
         }
         Self(nodes)
     }
@@ -64,6 +80,45 @@ impl Request {
     pub fn children(&self, id: NodeId) -> Range<NodeId> {
         let children = &self.0[id].children;
         children.start as NodeId..children.end as NodeId
+    }
+
+    /// The two siblings under which two spans part ways.
+    pub fn fork(&self, mut a: NodeId, mut b: NodeId) -> (NodeId, NodeId) {
+        loop {
+            match self.parent(a).zip(self.parent(b)) {
+                Some((above_a, above_b)) if above_a > above_b => a = above_a,
+                Some((above_a, above_b)) if above_a < above_b => b = above_b,
+                _ => return (a, b),
+            }
+        }
+    }
+
+    /// Each span's place in the order that the program's text would give.
+    pub fn depth_first_places(&self) -> Vec<usize> {
+        let mut places = vec![0; self.0.len()];
+        let mut stack = vec![Self::ROOT];
+        for place in self.ids() {
+            let id = stack.pop().unwrap_or_default();
+            places[id] = place;
+            stack.extend(self.children(id).rev());
+        }
+        places
+    }
+
+    pub fn stage(&self, id: NodeId) -> Option<Stage> {
+        self.0[id].stage
+    }
+
+    pub fn set_stage(&mut self, id: NodeId, stage: Stage) {
+        self.0[id].stage = Some(stage);
+    }
+
+    /// Until when a span holds its parent up.
+    pub fn needed_until(&self, id: NodeId) -> Nanos {
+        match self.stage(id) {
+            Some(Stage::Waiting { end }) => end,
+            _ => self[id].end,
+        }
     }
 
     /// The time that at least one of these siblings was running.

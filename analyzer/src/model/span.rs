@@ -34,6 +34,8 @@ pub(crate) struct Span {
     pub rows: Option<u32>,
     /// How many items it handles at once, where that is known.
     pub batch: u32,
+    /// It has `LIMIT 1`.
+    pub wants_one_row: bool,
     pub args: Args,
     pub failed: bool,
     /// Some of its children are not in the input.
@@ -45,6 +47,11 @@ pub(crate) struct Span {
 impl Span {
     pub fn duration(&self) -> Nanos {
         self.end - self.start
+    }
+
+    /// Whether it is known to move one row at most.
+    pub fn is_single(&self) -> bool {
+        self.rows.map_or(self.wants_one_row, |rows| rows <= 1) && self.batch <= 1
     }
 
     /// Keeps the slowest of many spans in `slowest`.
@@ -59,6 +66,7 @@ impl Span {
         self.failed |= details.failed;
         self.rows = details.rows.map(narrow).or(self.rows);
         self.batch = details.batch.map_or(self.batch, narrow);
+        self.wants_one_row |= details.limit == Some(1);
         self.args.merge(&details.args);
         if !details.kept.is_empty() {
             self.note = Some(Arc::new(printable(&details.kept.join(" "))));

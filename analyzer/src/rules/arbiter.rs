@@ -24,7 +24,9 @@ pub(super) fn decide(
     let mut findings: Vec<Finding> = Vec::new();
     for candidate in candidates {
         if let Some(holder) = ledger.rival_of(&candidate, summary) {
-            findings[holder].alternatives.push(candidate.into_finding(summary));
+            if candidate.rule != findings[holder].rule {
+                findings[holder].alternatives.push(candidate.into_finding(summary));
+            }
             continue;
         }
         if candidate.is_shown_by_default() {

@@ -24,12 +24,48 @@ pub(super) struct Candidate {
     pub confidence_reason: &'static str,
     pub evidence: String,
     pub fix: String,
+    pub batched_sql: Vec<String>,
+    pub concurrency: Option<u32>,
+    pub items_per_second: Option<f64>,
     pub example: Span,
     /// Large enough to be shown by default.
     pub is_significant: bool,
 }
 
 impl Candidate {
+    /// One that claims nothing yet.
+    pub fn new(
+        rule: Rule,
+        anchor: PathId,
+        confidence: Confidence,
+        confidence_reason: &'static str,
+    ) -> Self {
+        Self {
+            rule,
+            anchor,
+            subjects: Vec::new(),
+            claims: Vec::new(),
+            own_claims: Vec::new(),
+            requests: 0,
+            calls: 0,
+            saving: None,
+            saving_is_upper_bound: false,
+            confidence,
+            confidence_reason,
+            evidence: String::new(),
+            fix: String::new(),
+            batched_sql: Vec::new(),
+            concurrency: None,
+            items_per_second: None,
+            example: Span::default(),
+            is_significant: false,
+        }
+    }
+
+    pub fn endpoint_share(&self, summary: &Summary<'_>) -> f64 {
+        self.time().share_of(summary.endpoint(self.anchor).critical)
+    }
+
     pub fn time(&self) -> Nanos {
         self.claims.iter().chain(&self.own_claims).map(|(_, time)| *time).sum()
     }
@@ -43,13 +79,21 @@ impl Candidate {
         let frames = || summary.paths.upwards(self.anchor).map(|id| summary.frame(id));
         let mut call_path: Vec<_> = frames().map(|frame| frame.name.clone()).collect();
         call_path.reverse();
+        let is_limit =
+            |id: &PathId| summary.paths[*id].times_limit * 2 > summary.paths[*id].count();
+        let limit = summary.paths.upwards(self.anchor).find(is_limit).map(|stage| {
+            format!(
+                " The stage {} is the limit of its pipeline: the others wait for it.",
+                summary.frame(stage).name
+            )
+        });
         Finding {
             rule: self.rule,
             group: endpoint.group,
             endpoint: call_path[0].clone(),
             subject: self.subjects.join("; "),
             share: summary.share(self.time(), endpoint.group),
-            endpoint_share: self.time().share_of(endpoint.critical),
+            endpoint_share: self.endpoint_share(summary),
             endpoint_mean_ms: endpoint.critical.as_millis() / endpoint.count() as f64,
             subjects: self.subjects,
             requests: self.requests,
@@ -60,8 +104,11 @@ impl Candidate {
             confidence_reason: self.confidence_reason.to_owned(),
             call_path,
             location: frames().find_map(|frame| frame.location.clone()),
-            evidence: self.evidence,
+            evidence: self.evidence + &limit.unwrap_or_default(),
             fix: self.fix,
+            batched_sql: self.batched_sql,
+            concurrency: self.concurrency,
+            items_per_second: self.items_per_second,
             example: Some(Example {
                 at_ms: (self.example.start - summary.first_start).as_millis(),
                 duration_ms: self.example.duration().as_millis(),

@@ -5,13 +5,13 @@ use spanscope_format::{Nanos, Protocol};
 
 use super::TRIP;
 use super::candidate::Candidate;
-use crate::aggregate::{PathId, Summary};
+use crate::aggregate::{Path, PathId, Summary};
 use crate::model::Role;
-use crate::report::{Confidence, Rule};
+use crate::report::{Confidence, Group, Rule};
 use crate::text::{duration, mean, percent};
 
 /// Of the endpoint's time.
-const SIGNIFICANT_SHARE: f64 = 0.2;
+
 const MIN_SHARE: f64 = 0.05;
 /// Of all time. Some frame is the largest part of every health check.
 const SIGNIFICANT_OVERALL_SHARE: f64 = 0.02;
@@ -42,7 +42,7 @@ fn candidate(summary: &Summary<'_>, own_claims: Vec<(PathId, Nanos)>) -> Option<
     let time: Nanos = own_claims.iter().map(|(_, time)| *time).sum();
     let endpoint = summary.endpoint(anchor);
     let share = time.share_of(endpoint.critical);
-    if share < MIN_SHARE {
+    if share < MIN_SHARE.min(summary.thresholds.hotspot_share.0) {
         return None;
     }
     let (path, frame) = (&summary.paths[anchor], summary.frame(anchor));
@@ -51,7 +51,14 @@ fn candidate(summary: &Summary<'_>, own_claims: Vec<(PathId, Nanos)>) -> Option<
     let requests = paths().map(|path| path.requests).max()?;
     let children = paths().flat_map(|path| &path.children).map(|id| &summary.paths[*id]);
     let statements: u64 = children.filter(|it| it.is_timed_by_driver).map(|it| it.count()).sum();
-    let per_request = duration((time / requests).as_millis());
+    let per_request =
+        format!("{} a {}", duration((time / requests).as_millis()), summary.noun(anchor));
+    let (confidence, reason) = match waits_for_another_job(summary, anchor) {
+        true => {
+            (Confidence::Low, "another job works all the while, and this one may be waiting for it")
+        }
+        false => (Confidence::High, "the time is measured"),
+    };
 
     let (evidence, fix) = if let Some(call) = frame.call() {
         let latency = path.durations.latency();
@@ -65,48 +72,65 @@ fn candidate(summary: &Summary<'_>, own_claims: Vec<(PathId, Nanos)>) -> Option<
             _ => "Ask for less, cache the answer, or profile the service that it calls.",
         };
         let rows = rows.unwrap_or_default();
-        (format!("Waits {per_request} a request for this call (p50 {p50}, p99 {p99}{rows})."), fix)
+        (format!("Waits {per_request} for this call (p50 {p50}, p99 {p99}{rows})."), fix)
     } else {
         match path.computing.map(|computing| computing.share_of(path.unexplained)) {
             Some(busy) if busy >= 0.5 => (
                 format!(
-                    "Computes or blocks for {per_request} a request, outside any child span ({} busy).",
+                    "Computes or blocks for {per_request}, outside any child span ({} busy).",
                     percent(busy)
                 ),
                 "Do less here, or add spans inside it to see which part is slow.",
             ),
             Some(busy) => (
                 format!(
-                    "Awaits for {per_request} a request, and no child span says what ({} busy).",
+                    "Awaits for {per_request}, and no child span says what ({} busy).",
                     percent(busy)
                 ),
                 "Put a span around what it awaits: a call, a lock, a timer, or a connection from a pool.",
             ),
             None => (
-                format!("Spends {per_request} a request outside any child span."),
+                format!("Spends {per_request} outside any child span."),
                 "Add spans inside it to see whether it computes or waits.",
             ),
         }
     };
     Some(Candidate {
-        rule: Rule::Hotspot,
-        anchor,
         subjects: vec![frame.name.clone()],
-        claims: Vec::new(),
+
         requests,
         calls,
-        saving: None,
-        saving_is_upper_bound: false,
-        confidence: Confidence::High,
-        confidence_reason: "the time is measured",
+
         evidence,
         fix: fix.to_owned(),
         example: path.slowest_request.clone(),
-        is_significant: share >= SIGNIFICANT_SHARE
+        is_significant: share >= summary.thresholds.hotspot_share.0
             && time > TRIP * statements
             && summary.share(time, endpoint.group) >= SIGNIFICANT_OVERALL_SHARE,
         own_claims,
+        ..Candidate::new(Rule::Hotspot, anchor, confidence, reason)
     })
+}
+
+/// Stages that were spawned without their parent span are jobs side by side.
+fn waits_for_another_job(summary: &Summary<'_>, id: PathId) -> bool {
+    let is_long_lived = |job: &Path| {
+        job.group == Group::Jobs && job.critical * 2 > summary.duration() * job.count()
+    };
+    let idle = |path: &Path| {
+        (path.unexplained - path.computing.unwrap_or_default()).share_of(path.critical)
+    };
+    let (path, endpoint) = (&summary.paths[id], summary.endpoint(id));
+    let mut jobs = summary.paths.iter().map(|(_, job)| job).filter(|job| job.parent.is_none());
+    let is_idle =
+        !summary.frame(id).is_call() && path.computing.unwrap_or_default() * 2 < path.unexplained;
+    is_idle
+        && is_long_lived(endpoint)
+        && jobs.any(|other| {
+            other.endpoint != path.endpoint
+                && is_long_lived(other)
+                && idle(other) < idle(path).min(0.5)
+        })
 }
 
 #[cfg(test)]
@@ -134,6 +158,17 @@ mod tests {
         let statement = sql("SELECT 1", 100, 200).timed_by_driver();
         let report = report([server("GET /a", 0, 200).busy(20).with([statement]).in_micros()]);
         assert_eq!(findings(&report), [(Hotspot, "SELECT ?", 50)]);
+    }
+
+    #[test]
+    fn a_job_that_waits_for_another_is_not_blamed() {
+        let writes =
+            every(100, 100, 10, |_, at| sql("INSERT INTO t VALUES (1), (2)", at, at + 5).rows(500));
+        let report = report([
+            span("read", 0, 1_000).busy(990),
+            span("write", 0, 1_005).busy(1).with(writes),
+        ]);
+        assert_eq!(findings(&report), [(Hotspot, "read", 50)]);
     }
 
     #[test]

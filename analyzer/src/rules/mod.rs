@@ -1,22 +1,30 @@
 //! Rules watch each request go by and end with candidates. The arbiter makes findings of those.
 
 mod arbiter;
+mod batched_sql;
 mod candidate;
 mod hotspot;
-mod n_plus_one;
+mod loops;
+mod partition;
+mod repeated_call;
 mod serial_calls;
+mod single_item_jobs;
 
 use foldhash::HashMap;
-use spanscope_format::Nanos;
+use spanscope_format::{Nanos, Protocol};
 
+use self::partition::Partition;
 use crate::aggregate::{PathId, Summary};
+use crate::config::Thresholds;
 use crate::model::{CallShape, Frames, NodeId, Request};
 use crate::report::{Finding, Rule};
-use crate::timeline::Timing;
+use crate::timeline::{Timing, saving};
 
 /// A driver times a statement without the trip to it: taking a connection, a thread switch,
 /// decoding. Up to this much per statement of its caller's own time is taken to be that.
 const TRIP: Nanos = Nanos::micros(250);
+/// Smaller causes are not replayed, which bounds the replays of one request.
+const REPLAY_SHARE: f64 = 0.005;
 
 /// One request, with what is known of each of its spans.
 pub(crate) struct Observed<'a> {
@@ -24,25 +32,68 @@ pub(crate) struct Observed<'a> {
     pub timings: &'a [Timing],
     pub paths: &'a [PathId],
     pub frames: &'a Frames,
+    pub thresholds: &'a Thresholds,
 }
 
 impl Observed<'_> {
     fn call(&self, id: NodeId) -> Option<CallShape> {
         self.frames[self.request[id].frame].call()
     }
+
+    /// For each span, the call behind which it runs, or else the root. What a remote service does
+    /// once per call is no repetition of its own.
+    fn scopes(&self) -> Vec<NodeId> {
+        let mut scopes = vec![Request::ROOT; self.request.ids().len()];
+        for id in self.request.ids() {
+            let scope = if self.call(id).is_some() { id } else { scopes[id] };
+            scopes[self.request.children(id)].fill(scope);
+        }
+        scopes
+    }
+
+    /// Whether it is a read whose answer depends only on arguments that can be seen.
+    fn is_plain_read(&self, id: NodeId) -> bool {
+        let (span, Some(call)) = (&self.request[id], self.call(id)) else { return false };
+        let shows_none = match call.protocol {
+            Protocol::Sql => true,
+            // A route with a parameter says nothing of its value.
+            Protocol::Http => {
+                call.is_described
+                    && !self.frames[span.frame].name.contains(['{', '*', '<'])
+                    && !self.frames[span.frame].name.contains("/:")
+            }
+            _ => false,
+        };
+        call.is_repeatable && !span.args.unseen && (shows_none || !span.args.hashes().is_empty())
+    }
+
+    /// What the request gains from `cuts` to spans that have `critical` time on its path.
+    fn saving(&self, cuts: &[(NodeId, Nanos)], critical: Nanos) -> Nanos {
+        match critical.share_of(self.request.duration()) >= REPLAY_SHARE {
+            true => saving(self.request, cuts),
+            false => critical.min(cuts.iter().map(|(_, cut)| *cut).sum()),
+        }
+    }
 }
 
 #[derive(Default)]
 pub(crate) struct Rules {
-    n_plus_one: n_plus_one::NPlusOne,
+    loops: loops::Loops,
+    single_item_jobs: single_item_jobs::SingleItemJobs,
+    repeated_call: repeated_call::RepeatedCall,
     serial_calls: serial_calls::SerialCalls,
 }
 
 impl Rules {
     pub fn observe(&mut self, seen: &Observed<'_>) {
-        if seen.request.ids().filter(|id| seen.call(*id).is_some()).nth(1).is_some() {
-            let looped_calls = self.n_plus_one.observe(seen);
-            self.serial_calls.observe(seen, &looped_calls);
+        let calls = seen.request.ids().filter(|id| seen.call(*id).is_some()).take(2).count();
+        if calls > 0 {
+            self.single_item_jobs.observe(seen);
+        }
+        if calls > 1 {
+            let recurring = self.loops.observe(seen);
+            self.repeated_call.observe(seen, &recurring);
+            self.serial_calls.observe(seen, &recurring.in_loops);
         }
     }
 
@@ -52,7 +103,9 @@ impl Rules {
         summary: &Summary<'_>,
         all: bool,
     ) -> (Vec<Finding>, HashMap<PathId, Rule>) {
-        let mut candidates = self.n_plus_one.candidates(summary);
+        let mut candidates = self.loops.candidates(summary);
+        candidates.extend(self.single_item_jobs.candidates(summary));
+        candidates.extend(self.repeated_call.candidates(summary));
         candidates.extend(self.serial_calls.candidates(summary));
         arbiter::decide(candidates, summary, all)
     }

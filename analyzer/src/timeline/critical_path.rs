@@ -56,7 +56,7 @@ impl Timing {
                 by_end.clear();
                 by_end.extend(children);
                 // Of two that end together, the one that started first comes first.
-                by_end.sort_by_key(|&child| Reverse(request[child].end));
+                by_end.sort_by_key(|&child| Reverse(request.needed_until(child)));
                 walk_back(request, id, &by_end, &mut timings);
             }
         }
@@ -73,7 +73,8 @@ fn walk_back(request: &Request, parent: NodeId, by_end: &[NodeId], timings: &mut
         if let Some(later) = last_on_path.filter(|&later| !are_serial(span, &request[later])) {
             // A parallel branch of the same kind gains from the same fix.
             if span.frame != request[later].frame {
-                timings[later].slack = timings[later].slack.min(request[later].end - span.end);
+                timings[later].slack =
+                    timings[later].slack.min(request[later].end - request.needed_until(child));
             }
         } else if span.start < cursor && span.duration() > Nanos::ZERO {
             let critical = span.end.min(cursor) - span.start;

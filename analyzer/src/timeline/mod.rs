@@ -6,6 +6,7 @@ mod fit;
 mod forest;
 mod loose;
 mod replay;
+mod stages;
 #[cfg(test)]
 mod tests;
 mod worker;
@@ -14,3 +15,4 @@ pub(crate) use assembler::{Assembler, Orphans, Sink};
 pub(crate) use critical_path::Timing;
 pub(crate) use forest::{Linked, State};
 pub(crate) use replay::saving;
+pub(crate) use stages::mark_stages;

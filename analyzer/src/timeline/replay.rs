@@ -39,12 +39,12 @@ fn gain_from_children(request: &Request, parent: NodeId, gains: &HashMap<NodeId,
         let precedes =
             |&other: &NodeId| other < child && are_serial(&request[other], &request[child]);
         while let Some(finished) = unfinished.next_if(precedes) {
-            was = was.max(request[finished].end);
+            was = was.max(request.needed_until(finished));
             will_be = will_be.max(new_ends[finished - children.start]);
         }
         let own_gain = gains.get(&child).copied().unwrap_or_default();
-        new_ends.push(request[child].end - (was - will_be) - own_gain);
+        new_ends.push(request.needed_until(child) - (was - will_be) - own_gain);
     }
-    let last_end = children.map(|child| request[child].end).max().unwrap_or_default();
+    let last_end = children.map(|child| request.needed_until(child)).max().unwrap_or_default();
     last_end - new_ends.into_iter().max().unwrap_or_default()
 }

@@ -15,7 +15,7 @@ const LOOP_WORDS: &[&str] = &["consumer", "listen", "loop", "main", "scheduler",
 
 /// `recorded` is how long the input has lasted.
 pub(super) fn is_worker_loop(forest: &Forest, frames: &Frames, at: usize, recorded: Nanos) -> bool {
-    Candidates { forest, frames, recorded }.holds_jobs(at, MAX_NESTING)
+    Candidates { forest, frames, recorded }.holds_jobs(at, MAX_NESTING, false)
 }
 
 struct Candidates<'a> {
@@ -29,17 +29,25 @@ impl Candidates<'_> {
         &self.forest.spans[at].span
     }
 
-    fn holds_jobs(&self, at: usize, nesting: usize) -> bool {
+    fn is_named_as_loop(&self, at: usize) -> bool {
+        words(&self.frames[self.span(at).frame].name)
+            .iter()
+            .any(|word| LOOP_WORDS.contains(&word.as_str()))
+    }
+
+    /// Below a span that is not named as a loop, an idle child is the stage of a job.
+    fn holds_jobs(&self, at: usize, nesting: usize, needs_name: bool) -> bool {
         let span = self.span(at);
         let is_long_lived = span.duration() * 2 >= self.recorded;
         if !is_long_lived || nesting == 0 || self.frames[span.frame].role != Role::Span {
             return false;
         }
-        self.is_loop(at)
-            || self.forest.children(at).any(|child| self.holds_jobs(child, nesting - 1))
+        let is_named = self.is_named_as_loop(at);
+        (is_named || !needs_name) && self.is_loop(at, is_named)
+            || self.forest.children(at).any(|child| self.holds_jobs(child, nesting - 1, !is_named))
     }
 
-    fn is_loop(&self, at: usize) -> bool {
+    fn is_loop(&self, at: usize, is_named: bool) -> bool {
         let span = self.span(at);
         let mut repeats = HashMap::<_, usize>::default();
         let mut children: Vec<&Span> =
@@ -54,8 +62,7 @@ impl Candidates<'_> {
         children.sort_by_key(|child| child.start);
         let outside = span.duration() - covered(children.iter().copied());
         let is_mostly_outside = outside * 2 > span.duration();
-        let name = words(&self.frames[span.frame].name);
-        if name.iter().any(|word| LOOP_WORDS.contains(&word.as_str())) {
+        if is_named {
             // Back-to-back jobs of a call or two are the turns of one loop, and are seen as that.
             return is_mostly_outside || self.forest.subtree(at).len() > children.len() + 3 * jobs;
         }

@@ -1,4 +1,5 @@
 pub mod demo;
+pub mod explain;
 pub mod flame;
 pub mod report;
 pub mod run;

@@ -33,7 +33,7 @@ impl Report {
     pub fn execute(self) -> Result<()> {
         let inputs = Inputs::find(&self.inputs)?;
         let destination = Destination::new(self.output, &inputs)?;
-        let report = inputs.analyze(self.selection.options()?)?;
+        let report = self.detail.sorted(inputs.analyze(self.selection.options()?)?);
         match self.format {
             Format::Text => {
                 destination.write_styled(&text::render(&report, &self.detail, destination.width()))

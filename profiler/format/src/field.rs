@@ -44,7 +44,7 @@ impl Field {
             "db.operation.name" | "db.operation" => Self::DbOperation,
             "db.collection.name" | "db.sql.table" | "db.mongodb.collection" => Self::DbCollection,
             "db.response.returned_rows" => Self::Rows,
-            "db.operation.batch.size" => Self::BatchSize,
+            "db.operation.batch.size" | "messaging.batch.message_count" => Self::BatchSize,
             "http.request.method" | "http.method" => Self::HttpMethod,
             "http.route" | "url.template" => Self::HttpRoute,
             "url.full" | "http.url" => Self::HttpUrl,

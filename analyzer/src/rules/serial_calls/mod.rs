@@ -10,19 +10,17 @@ mod tests;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use foldhash::HashMap;
-use spanscope_format::{Nanos, Protocol};
+use foldhash::{HashMap, HashSet};
+use spanscope_format::{Driver, Nanos, Protocol};
 
 use self::steps::Row;
 use super::Observed;
 use super::candidate::Candidate;
 use crate::aggregate::{PathId, Summary};
-use crate::model::{NodeId, Request, Role, Span};
+use crate::model::{Clocked, NodeId, Request, Role, Span};
 use crate::report::{Confidence, Rule};
 use crate::text::{counted, duration};
 
-/// The saving, as a share of the endpoint's time.
-const SIGNIFICANT_SAVING: f64 = 0.05;
 /// If one call is nearly all of a row, that call is the finding.
 const SIGNIFICANT_SAVING_OF_ROW: f64 = 0.15;
 /// Evidence that shows in less than one row of this many is taken for chance.
@@ -48,6 +46,8 @@ struct StepSums {
     time: Nanos,
     ordered: u64,
     opaque: u64,
+    on_previous_connection: u64,
+    with_new_list: u64,
     with_new_values: u64,
     new_values: Variety,
 }
@@ -58,6 +58,7 @@ struct RowSums {
     rows: u64,
     requests: u64,
     last_request: u64,
+    is_beside_write: bool,
     inputs: Variety,
     steps: Vec<StepSums>,
     /// What joining the steps `from..=to` saves, at `from * steps + to`. Which of them may be joined
@@ -70,6 +71,7 @@ struct RowSums {
 pub(super) struct SerialCalls {
     shapes: HashMap<Vec<PathId>, RowSums>,
     overlaps: HashMap<PathId, u64>,
+    connections: HashSet<Driver>,
     requests: u64,
 }
 
@@ -78,6 +80,15 @@ impl SerialCalls {
         self.requests += 1;
         let found = steps::find(seen, looped_calls);
         found.overlapping.into_iter().for_each(|path| *self.overlaps.entry(path).or_default() += 1);
+        if self.connections.len() < 2 {
+            let statements = seen
+                .request
+                .ids()
+                .map(|id| &seen.request[id])
+                .filter(|span| matches!(span.clocked, Clocked::ByDriver { .. }));
+            self.connections
+                .extend(statements.map(|span| span.driver).filter(|driver| !driver.is_task()));
+        }
         for row in found.rows {
             let shape: Vec<PathId> = row.steps.iter().map(|step| step.path).collect();
             if self.shapes.len() < MAX_ROW_SHAPES || self.shapes.contains_key(&shape) {
@@ -99,7 +110,7 @@ impl SerialCalls {
                 let overlaps = self.overlaps.get(&shape[at]).copied().unwrap_or(0);
                 overlaps * CHANCE >= summary.paths[shape[at]].count()
             };
-            for (steps, grade) in sums.groups(is_joined) {
+            for (steps, grade) in sums.groups(is_joined, self.connections.len() > 1) {
                 groups.entry(&shape[steps.clone()]).or_default().add(sums, steps, grade);
             }
         }
@@ -123,9 +134,14 @@ impl RowSums {
         self.rows += 1;
         self.requests += u64::from(std::mem::replace(&mut self.last_request, request) != request);
         self.inputs.add(row.inputs);
+        self.is_beside_write |= row.is_beside_write;
         for (from, (step, sums)) in row.steps.iter().zip(&mut self.steps).enumerate() {
             sums.time += step.time;
             sums.ordered += u64::from(step.is_ordered);
+            sums.with_new_list += u64::from(step.has_new_list);
+            let previous = from.checked_sub(1).and_then(|at| row.steps[at].connection);
+            sums.on_previous_connection +=
+                u64::from(previous.is_some() && previous == step.connection);
             sums.opaque += u64::from(!step.is_transparent);
             if let Some(digest) = step.new_values {
                 sums.with_new_values += 1;
@@ -140,20 +156,31 @@ impl RowSums {
     }
 
     /// The stretches of steps that might be joined or, failing that, the reason why not.
-    fn groups(&self, is_joined: impl Fn(usize) -> bool) -> Vec<(Range<usize>, Grade)> {
+    fn groups(
+        &self,
+        is_joined: impl Fn(usize) -> bool,
+        has_pool: bool,
+    ) -> Vec<(Range<usize>, Grade)> {
         let is_ordered = |at: usize| self.steps[at].ordered * CHANCE >= self.rows;
+        // SQLite reports no transactions, but one keeps its connection where a pool would rotate.
+        let stays_connected = |at: usize| {
+            (self.rows - self.steps[at].on_previous_connection) * CHANCE < self.rows
+                && (has_pool || self.is_beside_write)
+        };
         // A value that stays the same while the inputs change is a constant, not a result.
         let needs_a_result = |at: usize| {
             let step = &self.steps[at];
-            step.with_new_values * CHANCE >= self.rows
-                && (step.new_values.varies || !self.inputs.varies)
+            step.with_new_list * CHANCE >= self.rows
+                || step.with_new_values * CHANCE >= self.rows
+                    && (step.new_values.varies || !self.inputs.varies)
         };
         let all: Vec<usize> = (0..self.steps.len()).collect();
         let mut groups = Vec::new();
         for stretch in all.split(|at| is_joined(*at)).filter(|stretch| stretch.len() > 1) {
             let range = |steps: &[usize]| steps[0]..steps[0] + steps.len();
-            let may_join =
-                |a: &usize, b: &usize| !is_ordered(*a) && !is_ordered(*b) && !needs_a_result(*b);
+            let may_join = |a: &usize, b: &usize| {
+                !is_ordered(*a) && !is_ordered(*b) && !stays_connected(*b) && !needs_a_result(*b)
+            };
             let before = groups.len();
             for steps in stretch.chunk_by(may_join).filter(|steps| steps.len() > 1) {
                 let is_proven = |at: &usize| {
@@ -166,7 +193,7 @@ impl RowSums {
                 ));
             }
             if groups.len() == before {
-                let has_order = stretch.iter().any(|at| is_ordered(*at));
+                let has_order = stretch.iter().any(|at| is_ordered(*at) || stays_connected(*at));
                 groups.push((
                     range(stretch),
                     if has_order { Grade::Ordered } else { Grade::Dependent },
@@ -209,7 +236,7 @@ impl Group {
         }
         let (mut subjects, mut claims, mut statements) = (Vec::new(), Vec::new(), 0);
         for (&step, &time) in steps.iter().zip(&self.times) {
-            let calls = calls_in(step, summary);
+            let calls = summary.outermost_calls(step);
             subjects
                 .push(summary.frame(if let [only] = calls[..] { only } else { step }).name.clone());
             let fraction = time.share_of(calls.iter().map(|id| summary.paths[*id].critical).sum());
@@ -244,23 +271,20 @@ impl Group {
                 Confidence::Low,
                 "a later call uses a value that first appears after an earlier one ended",
             ),
-            Grade::Ordered => {
-                (Confidence::Low, "one of them writes, or they may share a transaction")
-            }
+            Grade::Ordered => (
+                Confidence::Low,
+                "one of them writes or checks access, or they may share a transaction",
+            ),
         };
         let endpoint = summary.endpoint(anchor);
         Some(Candidate {
-            rule: Rule::SerialCalls,
-            anchor,
             subjects,
             claims,
-            own_claims: Vec::new(),
+
             requests: self.requests.min(endpoint.count()),
             calls: self.rows * steps.len() as u64,
             saving: Some(self.saving),
-            saving_is_upper_bound: false,
-            confidence,
-            confidence_reason,
+
             evidence: format!(
                 "{} calls in {}, one after another: {}.",
                 steps.len(),
@@ -269,21 +293,10 @@ impl Group {
             ),
             fix,
             example: self.slowest_request,
-            is_significant: self.saving.share_of(endpoint.critical) >= SIGNIFICANT_SAVING
+            is_significant: self.saving.share_of(endpoint.critical)
+                >= summary.thresholds.serial_saving.0
                 && self.saving.share_of(self.times.into_iter().sum()) >= SIGNIFICANT_SAVING_OF_ROW,
+            ..Candidate::new(Rule::SerialCalls, anchor, confidence, confidence_reason)
         })
     }
-}
-
-/// The outermost calls at or below a path.
-fn calls_in(step: PathId, summary: &Summary<'_>) -> Vec<PathId> {
-    let (mut calls, mut next) = (Vec::new(), vec![step]);
-    while let Some(id) = next.pop() {
-        if summary.frame(id).is_call() {
-            calls.push(id)
-        } else {
-            next.extend(&summary.paths[id].children)
-        }
-    }
-    calls
 }

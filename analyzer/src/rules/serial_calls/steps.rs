@@ -5,10 +5,10 @@ use std::hash::BuildHasher;
 use foldhash::fast::FixedState;
 use foldhash::{HashMap, HashSet};
 use smallvec::SmallVec;
-use spanscope_format::{ArgHash, Nanos, Protocol};
+use spanscope_format::{ArgHash, Driver, Nanos, Protocol};
 
 use crate::aggregate::PathId;
-use crate::model::{Effect, NodeId, are_serial};
+use crate::model::{Clocked, Effect, NodeId, are_serial};
 use crate::rules::Observed;
 
 /// Longer rows are cut, which bounds the work per request.
@@ -19,10 +19,14 @@ pub(super) struct Step {
     pub path: PathId,
     /// The time of its calls on the critical path.
     pub time: Nanos,
-    /// It writes, or may be in a transaction.
+    /// It writes, checks access, or may be in a transaction.
     pub is_ordered: bool,
     /// It reads, and all of its arguments can be seen.
     pub is_transparent: bool,
+    /// The connection of its first statement, where that can be seen.
+    pub connection: Option<Driver>,
+    /// It takes a list of values unlike any before it in the row. Such a list is an earlier result.
+    pub has_new_list: bool,
     /// A digest of its arguments that were not known when the row began, if it has any.
     pub new_values: Option<u64>,
 }
@@ -33,6 +37,8 @@ pub(super) struct Row {
     pub inputs: u64,
     /// The most that the request can gain here.
     pub slack: Nanos,
+    /// The span that it is in also writes to a database.
+    pub is_beside_write: bool,
 }
 
 #[derive(Default)]
@@ -51,6 +57,11 @@ struct Contents {
     has_sql: bool,
     in_transaction: bool,
     has_loop: bool,
+    has_guard: bool,
+    writes_sql: bool,
+    connection: Option<Driver>,
+    /// The length of the list that its first call takes, or 0 if that is not known.
+    list: Option<u32>,
 }
 
 pub(super) fn find(seen: &Observed<'_>, looped_calls: &[NodeId]) -> Found {
@@ -109,6 +120,13 @@ fn contents(seen: &Observed<'_>, looped_calls: &[NodeId]) -> Vec<Contents> {
             own.effect = Some(if is_own_word_final { call.effect } else { Effect::Write });
             own.call_time = seen.timings[id].critical;
             own.has_sql = call.protocol == Protocol::Sql;
+            own.has_guard = call.is_guard;
+            own.writes_sql = own.has_sql && call.effect == Effect::Write;
+            // SQLite reports from one thread per connection.
+            let by_driver = matches!(request[id].clocked, Clocked::ByDriver { .. });
+            own.connection =
+                Some(request[id].driver).filter(|driver| by_driver && !driver.is_task());
+            own.list = (call.takes_list || request[id].batch > 1).then_some(request[id].batch);
         }
         let own = contents[id];
         if let Some(above) = request.parent(id).map(|parent| &mut contents[parent]) {
@@ -117,6 +135,10 @@ fn contents(seen: &Observed<'_>, looped_calls: &[NodeId]) -> Vec<Contents> {
             above.has_sql |= own.has_sql;
             above.in_transaction |= own.in_transaction;
             above.has_loop |= own.has_loop;
+            above.has_guard |= own.has_guard;
+            above.writes_sql |= own.writes_sql;
+            above.connection = own.connection.or(above.connection);
+            above.list = if own.effect.is_some() { own.list } else { above.list };
         }
     }
     contents
@@ -163,7 +185,7 @@ fn describe(
     contents: &[Contents],
     seen: &Observed<'_>,
 ) -> Row {
-    let mut inputs = None;
+    let (mut inputs, mut lists) = (None, HashSet::default());
     let steps = row.iter().map(|&id| {
         let (values, is_visible) = arguments(id, contents, seen);
         let new_values = known.learn(&values);
@@ -173,15 +195,23 @@ fn describe(
             path: seen.paths[id],
             time: own.call_time,
             is_ordered: own.effect > Some(Effect::Unknown)
+                || own.has_guard
                 || own.in_transaction
                 || own.has_sql && last_write > Some(id),
             is_transparent: is_visible && own.effect == Some(Effect::Read),
+            connection: own.connection,
             new_values,
+            has_new_list: own.list.is_some_and(|length| lists.insert(length)),
         }
     });
     let steps = steps.collect();
     let parent = seen.request.parent(row[0]).unwrap_or_default();
-    Row { steps, inputs: inputs.unwrap_or_default(), slack: seen.timings[parent].slack }
+    Row {
+        steps,
+        inputs: inputs.unwrap_or_default(),
+        slack: seen.timings[parent].slack,
+        is_beside_write: contents[parent].writes_sql,
+    }
 }
 
 /// The values that a step starts from: its own, and those down to its first innermost call.

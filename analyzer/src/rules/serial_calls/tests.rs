@@ -103,3 +103,41 @@ fn a_row_that_is_nearly_one_call_is_that_calls_hotspot() {
     }));
     assert_eq!(findings(&report), [(crate::report::Rule::Hotspot, "GET api/carts/{id}", 97)]);
 }
+
+#[test]
+fn a_batch_lookup_needs_the_rows_before_it_but_not_another_batch() {
+    let lookup =
+        |table, at| sql(&format!("SELECT * FROM {table} WHERE post IN ($1, $2, $3)"), at, at + 20);
+    let report = report(requests(|_, at| {
+        vec![
+            sql("SELECT * FROM posts", at, at + 20),
+            lookup("tags", at + 20),
+            lookup("likes", at + 40),
+        ]
+    }));
+    assert_eq!(
+        found(SerialCalls, &report),
+        [("SELECT * FROM tags WHERE post IN (?); SELECT * FROM likes WHERE post IN (?)", 2.0)]
+    );
+}
+
+#[test]
+fn a_login_check_is_not_joined_with_what_it_guards() {
+    let report = report(requests(|user, at| {
+        vec![get("sessions", user, at, at + 30), get("carts", user, at + 30, at + 60)]
+    }));
+    assert_eq!(grades(&report), []);
+}
+
+#[test]
+fn on_sqlite_a_transaction_is_known_by_its_connection() {
+    let reads = |step: u64| {
+        requests(move |user, at| {
+            vec![
+                sql("SELECT a FROM t", at, at + 30).on_connection(user % 3),
+                sql("SELECT b FROM u", at + 30, at + 60).on_connection((user + step) % 3),
+            ]
+        })
+    };
+    assert_eq!([grades(&report(reads(0))).len(), grades(&report(reads(1))).len()], [0, 1]);
+}

@@ -63,7 +63,7 @@ impl Run {
 
     fn present(&self, folder: &Path, options: Options) -> Result<()> {
         let inputs = Inputs::find(&[folder.to_owned()])?;
-        let report = inputs.analyze(options)?;
+        let report = self.detail.sorted(inputs.analyze(options)?);
         let screen = Destination::StandardOutput;
         screen.write_styled(&format!(
             "\n{}\n",

@@ -1,5 +1,5 @@
 use spanscope_analyzer::Report;
-use spanscope_analyzer::report::{Finding, Group};
+use spanscope_analyzer::report::{Finding, Group, Silenced};
 use spanscope_analyzer::text::{duration, percent};
 
 use super::page::{BOLD, CODE, DIM, FINDING, Page, shortened};
@@ -17,6 +17,18 @@ pub fn write(page: &mut Page, title: &str, report: &Report, group: Group) {
         write_one(page, at + 1, finding);
     }
     page.rest(findings.len());
+    let silenced = report.silenced.iter().filter(|it| it.finding.group == group);
+    for (at, Silenced { reason, finding: Finding { share, rule, endpoint, .. } }) in
+        silenced.enumerate()
+    {
+        if at == 0 {
+            page.line("");
+        }
+        page.paragraph(
+            &format!("{DIM}silenced:{DIM:#} "),
+            &format!("{} {rule} in {}: {reason}", percent(*share), shortened(endpoint)),
+        );
+    }
 }
 
 fn write_one(page: &mut Page, rank: usize, finding: &Finding) {
@@ -39,6 +51,9 @@ fn write_one(page: &mut Page, rank: usize, finding: &Finding) {
     }
     page.paragraph(&label("evidence"), &finding.evidence);
     page.paragraph(&label("fix"), &finding.fix);
+    for statement in &finding.batched_sql {
+        page.paragraph(&label(""), &format!("{CODE}{}{CODE:#}", shortened(statement)));
+    }
     if let Some(saving) = saving(finding) {
         page.paragraph(&label("saves"), &saving);
     }

@@ -3,6 +3,7 @@
 mod findings;
 mod page;
 mod tables;
+mod tail;
 mod tree;
 
 use std::num::NonZeroUsize;
@@ -25,6 +26,29 @@ pub struct Detail {
     /// Add the call tree, with each frame's time and share
     #[arg(long)]
     pub tree: bool,
+    /// What to rank the findings by
+    #[arg(long, value_enum, default_value_t)]
+    sort: Sort,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+enum Sort {
+    /// Their share of all time
+    #[default]
+    Share,
+    /// Their predicted saving per request
+    Saving,
+}
+
+impl Detail {
+    pub fn sorted(&self, mut report: Report) -> Report {
+        if self.sort == Sort::Saving {
+            report.findings.sort_by(|a, b| {
+                b.saving_ms.unwrap_or(-1.0).total_cmp(&a.saving_ms.unwrap_or(-1.0))
+            });
+        }
+        report
+    }
 }
 
 pub fn render(report: &Report, detail: &Detail, width: usize) -> String {
@@ -55,6 +79,7 @@ pub fn render(report: &Report, detail: &Detail, width: usize) -> String {
     }
     for &(group, _) in &groups {
         tables::endpoints(&mut page, report, group);
+        tail::write(&mut page, report, group);
         tables::statements(&mut page, report, group);
     }
     tables::queues(&mut page, report);

@@ -78,7 +78,7 @@ impl Redactor {
             Field::RpcMethod => label.set(Part::RpcMethod, redact_name(text)),
             Field::HttpRoute => label.set(Part::Route, url::redact_route(text)),
             Field::Host => label.set(Part::Host, url::Url::split(text).host),
-            Field::HttpQuery => url::hash_query(text, &self.hasher, &mut details.args),
+            Field::HttpQuery => url::read_query(text, &self.hasher, details),
             Field::HttpMethod => match url::METHODS.into_iter().find(|method| is(method)) {
                 Some(method) => label.set(Part::Method, method),
                 None => details.args.push(self.hasher.text(text)),
@@ -92,7 +92,7 @@ impl Redactor {
                 if field == Field::HttpUrl && url.is_absolute {
                     label.set(Part::Authority, url.host);
                 }
-                url::hash_query(url.query, &self.hasher, &mut details.args);
+                url::read_query(url.query, &self.hasher, details);
             }
             Field::DbStatement => {}
         }
@@ -115,6 +115,8 @@ impl Redactor {
             details.merge(sql.details);
         } else if let Some(command) = command::redact(text) {
             label.set(Part::Command, command);
+            // Another tracer may have removed the values already.
+            details.args.unseen |= text.contains('?');
             let arguments = text.split_whitespace().skip(1);
             arguments.for_each(|word| details.args.push(self.hasher.text(word)));
         } else {

@@ -1,7 +1,7 @@
 //! URLs lose their credentials, query, fragment and the ids in their path.
 
 use super::words::{is_evident_value, is_plain_word};
-use crate::{ArgHasher, Args};
+use crate::{ArgHasher, Details};
 
 pub(super) const METHODS: [&str; 10] =
     ["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS", "CONNECT", "TRACE", "QUERY"];
@@ -83,9 +83,15 @@ pub(super) fn redact_route(route: &str) -> String {
     segments.map(keep).collect::<Vec<_>>().join("/")
 }
 
-pub(super) fn hash_query(query: &str, hasher: &ArgHasher, args: &mut Args) {
+/// Hashes the values, and measures the longest list: `id=1,2,3` or `id=1&id=2&id=3`.
+pub(super) fn read_query(query: &str, hasher: &ArgHasher, details: &mut Details) {
+    let (mut last_key, mut items) = (None, 0);
     for pair in query.split('&').filter(|pair| !pair.is_empty()) {
-        args.push(hasher.text(pair.split_once('=').map_or(pair, |(_, value)| value)));
+        let (key, value) = pair.split_once('=').unwrap_or(("", pair));
+        details.args.push(hasher.text(value));
+        let earlier = if last_key.replace(key) == Some(key) { items } else { 0 };
+        items = earlier + 1 + (value.matches(',').count() + value.matches("%2C").count()) as u64;
+        details.batch = details.batch.max((items > 2).then_some(items));
     }
 }
 

@@ -1,5 +1,5 @@
 use crate::Report;
-use crate::report::Rule::NPlusOne;
+use crate::report::Rule::{self, CappedConcurrency, FanOut, NPlusOne};
 use crate::test_trace::*;
 
 const BY_ID: &str = "SELECT * FROM users WHERE id = ?";
@@ -144,7 +144,7 @@ fn polls_and_retries_are_not_loops() {
         let call = http("GET", "/users/1", at, at + 10);
         if n < 5 { call.failed() } else { call }
     });
-    assert!(request(60, tries).findings.iter().all(|it| it.rule == crate::report::Rule::Hotspot));
+    assert!(request(60, tries).findings.iter().all(|it| it.rule == Rule::Hotspot));
 }
 
 #[test]
@@ -171,4 +171,140 @@ fn the_trips_around_a_drivers_statements_belong_to_the_loop() {
     let calls = every(100, 0, 10, |_, at| sql(BY_ID, at + 90, at + 100).timed_by_driver());
     let report = report([server("GET /a", 0, 1_000).busy(300).with(calls).in_micros()]);
     assert_eq!(findings(&report), [(NPlusOne, BY_ID, 91)]);
+}
+
+fn user(id: u64, start: u64, end: u64) -> Node {
+    http("GET", &format!("/users/{id}"), start, end)
+}
+
+/// The rule, cap and saving of the first finding.
+fn paced(report: &Report) -> (Rule, Option<u32>, Option<f64>) {
+    (report.findings[0].rule, report.findings[0].concurrency, report.findings[0].saving_ms)
+}
+
+#[test]
+fn calls_that_all_run_at_once_are_a_fan_out() {
+    let report = request(20, every(0, 0, 10, |id, _| user(id, 0, 11 + id)));
+    assert_eq!(
+        (paced(&report), found(FanOut, &report)),
+        ((FanOut, None, Some(9.0)), vec![("GET api/users/{id}", 10.0)])
+    );
+}
+
+#[test]
+fn a_slow_launch_is_no_cap() {
+    assert_eq!(paced(&request(30, every(1, 0, 25, |id, at| user(id, at, at + 6)))).0, FanOut);
+}
+
+/// Nine calls in three lanes, which take 60 ms in all. The longest takes 30.
+const LANES: [(u64, u64); 9] =
+    [(0, 10), (0, 20), (0, 30), (10, 35), (20, 40), (30, 50), (35, 60), (40, 55), (50, 60)];
+
+#[test]
+fn calls_that_run_a_few_at_a_time_have_their_cap_named() {
+    let report =
+        request(60, (0..).zip(LANES).map(|(id, (start, end))| user(id, start, end)).collect());
+    assert_eq!(paced(&report), (CappedConcurrency, Some(3), Some(30.0)));
+    assert!(report.findings[0].evidence.contains("9 calls a request, 3 at a time"));
+}
+
+#[test]
+fn a_cap_inside_the_helpers_is_found_too() {
+    let helpers = (0..)
+        .zip(LANES)
+        .map(|(id, (start, end))| span("load", 0, end).with([user(id, start, end)]));
+    let report = request(60, helpers.collect());
+    assert_eq!(
+        (paced(&report), report.findings.len()),
+        ((CappedConcurrency, Some(3), Some(30.0)), 1)
+    );
+}
+
+#[test]
+fn waves_behind_a_barrier_are_told_apart() {
+    let report =
+        request(60, every(0, 0, 12, |id, _| user(id, id / 4 * 20, id / 4 * 20 + 5 + id % 4 * 5)));
+    assert_eq!(paced(&report), (CappedConcurrency, Some(4), Some(40.0)));
+    assert!(report.findings[0].evidence.contains("in waves of 4"));
+}
+
+#[test]
+fn lifting_a_cap_gains_only_until_a_parallel_branch_ends() {
+    let calls = (0..).zip(LANES).map(|(id, (start, end))| user(id, start, end));
+    assert_eq!(paced(&request(60, calls.chain([span("other", 0, 52)]).collect())).2, Some(8.0));
+}
+
+#[test]
+fn concurrent_chunks_are_no_fan_out() {
+    let chunks = every(0, 0, 6, |n, _| {
+        http("GET", &format!("/users?ids={}", vec![n.to_string(); 20].join(",")), 0, 10)
+    });
+    assert!(request(10, chunks).findings.iter().all(|it| it.rule == Rule::Hotspot));
+}
+
+#[test]
+fn nested_loops_are_one_finding() {
+    let orders = every(8, 0, 5, |_, at| {
+        span("order", at, at + 8)
+            .with([sql("SELECT * FROM lines WHERE o = ?", at, at + 2)])
+            .with(lookups(at + 2, 3))
+    });
+    let report = request(40, orders);
+    assert_eq!(
+        loops(&report),
+        [("SELECT * FROM lines WHERE o = ?; SELECT * FROM users WHERE id = ?", 20.0)]
+    );
+    assert!(report.findings[0].evidence.contains("(5 + 15)"));
+    assert_eq!(report.findings[0].batched_sql[1], "SELECT * FROM users WHERE id IN (?, ?)");
+}
+
+#[test]
+fn two_loops_in_each_page_are_two_findings_and_what_is_done_once_a_page_is_none() {
+    let page = |at: u64| {
+        let read = sql("SELECT * FROM users WHERE id > ? ORDER BY id LIMIT ?", at, at + 5).rows(10);
+        let writes = every(1, at + 25, 10, |_, at| sql("INSERT INTO copy VALUES (?)", at, at + 1));
+        [
+            vec![read],
+            lookups(at + 5, 10),
+            writes,
+            vec![sql("UPDATE progress SET at = ?", at + 35, at + 40)],
+        ]
+        .concat()
+    };
+    let report = report([span("sync", 0, 240).with((0..6).flat_map(|n| page(n * 40)))]);
+    assert_eq!(loops(&report), [(BY_ID, 60.0), ("INSERT INTO copy VALUES (?)", 60.0)]);
+}
+
+#[test]
+fn pages_of_one_row_are_a_loop_and_an_array_of_many_is_a_batch() {
+    let one_by_one = "SELECT * FROM t WHERE id > ? ORDER BY id LIMIT ?";
+    assert_eq!(
+        loops(&request(20, every(2, 0, 10, |_, at| sql(one_by_one, at, at + 2).rows(1)))),
+        [(one_by_one, 10.0)]
+    );
+    assert_eq!(
+        loops(&request(
+            20,
+            every(2, 0, 10, |_, at| sql("SELECT * FROM t WHERE id = ANY($1)", at, at + 2).rows(50))
+        )),
+        []
+    );
+}
+
+#[test]
+fn parallel_shards_with_the_same_loop_are_one_finding() {
+    let report = request(20, (0..4).map(|_| span("shard", 0, 20).with(lookups(0, 10))).collect());
+    assert_eq!((loops(&report), report.findings[0].saving_ms), (vec![(BY_ID, 40.0)], Some(18.0)));
+}
+
+#[test]
+fn in_a_pipeline_the_slow_reader_is_named_and_not_the_waiting_writer() {
+    let writes = every(100, 100, 10, |_, at| span("write_batch", at, at + 20));
+    let stages =
+        [span("read", 0, 1_000).with(lookups(0, 500)), span("write", 0, 1_020).with(writes)];
+    let report = report([span("sync", 0, 1_020).with(stages)]);
+    assert_eq!(findings(&report), [(NPlusOne, BY_ID, 98)]);
+    assert!(report.findings[0].evidence.contains("The stage read is the limit"));
+    // The writer's own 200 ms remain.
+    assert_eq!(report.findings[0].saving_ms, Some(800.0));
 }

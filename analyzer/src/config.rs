@@ -1,0 +1,109 @@
+//! What a project can set in `spanscope.toml`.
+
+use serde::Deserialize;
+
+use crate::report::{Finding, Rule};
+
+/// Thresholds, and findings that are known.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[allow(missing_docs)]
+pub struct Config {
+    pub thresholds: Thresholds,
+    pub silence: Vec<Silence>,
+}
+
+/// When something is worth a finding. Shares are of the endpoint's time.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Thresholds {
+    /// The fewest calls that are a loop.
+    pub loop_calls: Count,
+    /// The least share of a loop or of a repeated call.
+    pub loop_share: Share,
+    /// A call that moves this many rows is a batch.
+    pub batch_rows: Count,
+    /// So is one that lists this many items.
+    pub batch_items: Count,
+    /// The least that joining serial calls must save.
+    pub serial_saving: Share,
+    /// The least share of a hotspot.
+    pub hotspot_share: Share,
+}
+
+impl Default for Thresholds {
+    fn default() -> Self {
+        Self {
+            loop_calls: Count(5),
+            loop_share: Share(0.01),
+            batch_rows: Count(100),
+            batch_items: Count(10),
+            serial_saving: Share(0.05),
+            hotspot_share: Share(0.2),
+        }
+    }
+}
+
+/// Two or more.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "u32")]
+pub struct Count(pub(crate) usize);
+
+impl TryFrom<u32> for Count {
+    type Error = &'static str;
+
+    fn try_from(count: u32) -> Result<Self, Self::Error> {
+        if count >= 2 { Ok(Self(count as usize)) } else { Err("the count must be 2 or more") }
+    }
+}
+
+/// From 0 to 1.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "f64")]
+pub struct Share(pub(crate) f64);
+
+impl TryFrom<f64> for Share {
+    type Error = &'static str;
+
+    fn try_from(share: f64) -> Result<Self, Self::Error> {
+        let is_fraction = (0.0..=1.0).contains(&share);
+        is_fraction.then_some(Self(share)).ok_or("a share runs from 0 to 1: write 0.05 for 5%")
+    }
+}
+
+/// Takes the findings that match out of the ranking.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Silence {
+    rule: Rule,
+    /// The whole name.
+    endpoint: Option<String>,
+    /// Any part of it.
+    subject: Option<String>,
+    reason: Reason,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+struct Reason(String);
+
+impl TryFrom<String> for Reason {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let text = crate::text::printable(text.trim());
+        if text.is_empty() { Err("the reason must not be empty") } else { Ok(Self(text)) }
+    }
+}
+
+impl Config {
+    /// Why a finding is not to be shown.
+    pub(crate) fn reason_to_silence(&self, finding: &Finding) -> Option<&str> {
+        let matches = |silence: &&Silence| {
+            silence.rule == finding.rule
+                && silence.endpoint.as_ref().is_none_or(|name| **name == *finding.endpoint)
+                && silence.subject.as_ref().is_none_or(|part| finding.subject.contains(part))
+        };
+        self.silence.iter().find(matches).map(|silence| silence.reason.0.as_str())
+    }
+}

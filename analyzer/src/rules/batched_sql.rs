@@ -1,0 +1,235 @@
+//! Rewrites a statement for one item as the same statement for two. Where that would change its
+//! meaning, there is no rewrite.
+
+use spanscope_format::Protocol;
+use sqlparser::ast::{
+    BinaryOperator, CaseWhen, Expr, GroupByExpr, InTarget, Query, SelectItem, SetExpr, Statement,
+    Value, helpers::attached_token::AttachedToken,
+};
+use sqlparser::dialect::GenericDialect;
+use sqlparser::parser::Parser;
+
+use crate::model::Frame;
+
+/// A chain of operators makes a tree as deep as it is long, and printing it recurses.
+const MAX_OPERATORS: usize = 200;
+const AGGREGATES: &[&str] = &[
+    "array_agg",
+    "avg",
+    "bool_and",
+    "bool_or",
+    "count",
+    "group_concat",
+    "json_agg",
+    "jsonb_agg",
+    "json_arrayagg",
+    "json_group_array",
+    "max",
+    "min",
+    "string_agg",
+    "sum",
+    "total",
+];
+
+pub(super) fn batched_statements<'a>(frames: impl Iterator<Item = &'a Frame>) -> Vec<String> {
+    let statements =
+        frames.filter(|frame| frame.call().is_some_and(|call| call.protocol == Protocol::Sql));
+    statements.filter_map(|frame| batched(&frame.name)).collect()
+}
+
+fn batched(text: &str) -> Option<String> {
+    let tokens = crate::model::fingerprint(text);
+    let is_operator = |token: &&str| {
+        ["and", "or", "is", "in", "like", "union", "collate"].contains(token)
+            || token.len() == 1 && "+-*/|&^%=<>:[".contains(token)
+    };
+    if tokens.split(' ').filter(is_operator).count() > MAX_OPERATORS {
+        return None;
+    }
+    let [mut statement] = Parser::parse_sql(&GenericDialect, text).ok()?.try_into().ok()?;
+    match &mut statement {
+        Statement::Query(query) => batch_query(query)?,
+        Statement::Insert(insert) => {
+            let SetExpr::Values(values) = &mut *insert.source.as_mut()?.body else { return None };
+            values.rows.push(values.rows.first()?.clone());
+        }
+        Statement::Delete(delete) if delete.limit.is_none() => {
+            drop(batch_condition(&mut delete.selection)?)
+        }
+        Statement::Update(update) if update.limit.is_none() => {
+            let key = as_one(batch_condition(&mut update.selection)?);
+            for value in update
+                .assignments
+                .iter_mut()
+                .map(|it| &mut it.value)
+                .filter(|it| it.to_string().contains('?'))
+            {
+                *value = by_key(&key, value)?;
+            }
+        }
+        _ => return None,
+    }
+    Some(statement.to_string())
+}
+
+fn batch_query(query: &mut Query) -> Option<()> {
+    // The first rows of each item are not the first rows of all. Without an order, a limit is only
+    // an ORM's way to say "one".
+    if query.fetch.is_some() || query.limit_clause.take().is_some() && query.order_by.is_some() {
+        return None;
+    }
+    let SetExpr::Select(select) = &mut *query.body else { return None };
+    let columns: Vec<String> =
+        select.projection.iter().map(|item| item.to_string().to_lowercase()).collect();
+    if columns.iter().any(|column| column.contains(" over ")) {
+        return None;
+    }
+    let keys = batch_condition(&mut select.selection)?;
+    let calls = |column: &String, name: &&str| {
+        column
+            .match_indices(&format!("{name}("))
+            .any(|(at, _)| !column[..at].ends_with(|c: char| c.is_alphanumeric() || c == '_'))
+    };
+    let aggregates = columns.iter().any(|column| AGGREGATES.iter().any(|name| calls(column, name)));
+    let GroupByExpr::Expressions(groups, _) = &mut select.group_by else { return None };
+    // Each row must say which item it is for.
+    for key in keys.into_iter().rev() {
+        if (aggregates || !groups.is_empty()) && !groups.contains(&key) {
+            groups.insert(0, key.clone());
+        }
+        let item = SelectItem::UnnamedExpr(key);
+        if !select.projection.contains(&item) && !columns.iter().any(|column| column == "*") {
+            // At the end, so that `ORDER BY 1` keeps its meaning.
+            select.projection.push(item);
+        }
+    }
+    Some(())
+}
+
+/// Turns `a = ?` into `a IN (?, ?)`, and gives the key. Which of several values changes from call
+/// to call cannot be seen, so all go into one row.
+fn batch_condition(condition: &mut Option<Expr>) -> Option<Vec<Expr>> {
+    let (mut keys, mut others) = (Vec::new(), Vec::new());
+    let mut terms = vec![condition.take()?];
+    while let Some(term) = terms.pop() {
+        match term {
+            Expr::BinaryOp { left, op: BinaryOperator::And, right } => {
+                terms.extend([*right, *left])
+            }
+            Expr::Nested(inner)
+                if !matches!(*inner, Expr::BinaryOp { op: BinaryOperator::Or, .. }) =>
+            {
+                terms.push(*inner)
+            }
+            Expr::BinaryOp { left, op: BinaryOperator::Eq, right }
+                if is_value(&left) != is_value(&right) =>
+            {
+                keys.push(if is_value(&left) { *right } else { *left });
+            }
+            Expr::In { expr, target: InTarget::List(list), negated: false, .. }
+                if list.iter().all(is_value) =>
+            {
+                keys.push(*expr)
+            }
+            other => others.push(other),
+        }
+    }
+    let row = as_one(keys.iter().map(|_| placeholder()).collect());
+    let list = Expr::In {
+        global: false,
+        expr: Box::new(as_one(keys.clone())),
+        target: InTarget::List(vec![row.clone(), row]),
+        negated: false,
+    };
+    let and = |left, right| Expr::BinaryOp {
+        left: Box::new(left),
+        op: BinaryOperator::And,
+        right: Box::new(right),
+    };
+    *condition = Some(others.into_iter().fold(list, and));
+    (!keys.is_empty()).then_some(keys)
+}
+
+/// `CASE key WHEN ? THEN value WHEN ? THEN value END`
+fn by_key(key: &Expr, value: &Expr) -> Option<Expr> {
+    let arm = CaseWhen { condition: placeholder(), result: value.clone() };
+    (!matches!(key, Expr::Tuple(_))).then(|| Expr::Case {
+        case_token: AttachedToken::empty(),
+        end_token: AttachedToken::empty(),
+        operand: Some(Box::new(key.clone())),
+        conditions: vec![arm.clone(), arm],
+        else_result: None,
+    })
+}
+
+fn as_one(mut parts: Vec<Expr>) -> Expr {
+    if parts.len() == 1 { parts.remove(0) } else { Expr::Tuple(parts) }
+}
+
+fn placeholder() -> Expr {
+    Expr::value(Value::Placeholder("?".to_owned()))
+}
+
+fn is_value(expression: &Expr) -> bool {
+    match expression {
+        Expr::Cast { expr, .. } => is_value(expr),
+        Expr::Value(value) => matches!(value.value, Value::Placeholder(_)),
+        _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::batched;
+
+    #[test]
+    fn a_statement_for_one_item_becomes_one_for_two() {
+        let cases = [
+            ("SELECT * FROM t WHERE id = ?", "SELECT * FROM t WHERE id IN (?, ?)"),
+            (
+                "select name from t where ? = t.id limit ?",
+                "SELECT name, t.id FROM t WHERE t.id IN (?, ?)",
+            ),
+            (
+                "SELECT \"a\" FROM \"t\" WHERE (\"a\" = ?::uuid AND b > ?)",
+                "SELECT \"a\" FROM \"t\" WHERE \"a\" IN (?, ?) AND b > ?",
+            ),
+            (
+                "SELECT * FROM `t` WHERE a = ? AND b = ? AND (c OR d)",
+                "SELECT * FROM `t` WHERE (a, b) IN ((?, ?), (?, ?)) AND (c OR d)",
+            ),
+            (
+                "SELECT count(*) FROM t WHERE owner = ?",
+                "SELECT count(*), owner FROM t WHERE owner IN (?, ?) GROUP BY owner",
+            ),
+            (
+                "SELECT discount(a) FROM t WHERE a IN (?)",
+                "SELECT discount(a), a FROM t WHERE a IN (?, ?)",
+            ),
+            (
+                "INSERT INTO t (a, b) VALUES (?, now()) RETURNING id",
+                "INSERT INTO t (a, b) VALUES (?, now()), (?, now()) RETURNING id",
+            ),
+            (
+                "UPDATE t SET a = ?, b = now() WHERE id = ?",
+                "UPDATE t SET a = CASE id WHEN ? THEN ? WHEN ? THEN ? END, b = now() WHERE id IN (?, ?)",
+            ),
+        ];
+        cases.iter().for_each(|(one, two)| assert_eq!(batched(one).as_deref(), Some(*two)));
+    }
+
+    #[test]
+    fn there_is_no_rewrite_that_would_change_the_meaning() {
+        let deep = format!("SELECT ?{} FROM t WHERE a = ?", "+?".repeat(50_000));
+        let cases = [
+            "SELECT * FROM t WHERE owner = ? ORDER BY day DESC LIMIT ?",
+            "SELECT * FROM t WHERE a = ? OR b = ?",
+            "SELECT rank() OVER (ORDER BY b) FROM t WHERE a = ?",
+            "SELECT * FROM t",
+            "INSERT INTO t SELECT * FROM u WHERE a = ?",
+            "SELECT * FROM t WHERE a = …",
+            &deep,
+        ];
+        cases.iter().for_each(|text| assert_eq!(batched(text), None, "{text}"));
+    }
+}

@@ -1,0 +1,63 @@
+//! How the calls of a loop are spread in time.
+//!
+//! ```text
+//! serial        ██ ██ ██ ██     capped at 2   ███ █ ██     in waves   ███ ██     all at once   ███
+//!                                             █ ██ ███                █   ███                  ██
+//! ```
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use spanscope_format::Nanos;
+
+use crate::model::{NodeId, Request, Span, are_serial};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Pace {
+    Serial,
+    Capped { limit: u32, in_waves: bool },
+    AllAtOnce,
+}
+
+/// The pace of calls that are not in series, and the spans that keep it. A cap may be outside each
+/// call's helper span, as with `buffered`, or inside it, as with a pool or a semaphore.
+pub(super) fn of_overlapping(request: &Request, calls: &[NodeId]) -> (Pace, Vec<NodeId>) {
+    let own_helper = |at: usize| {
+        let neighbours =
+            [at.checked_sub(1), Some(at + 1)].into_iter().filter_map(|at| calls.get(at?));
+        neighbours.map(|other| request.fork(calls[at], *other).0).max().unwrap_or(calls[at])
+    };
+    let mut helpers: Vec<NodeId> = (0..calls.len()).map(own_helper).collect();
+    let mut calls = calls.to_vec();
+    for spans in [&mut helpers, &mut calls] {
+        spans.sort_by_key(|id| request[*id].start);
+        if let Some(capped) = cap(&spans.iter().map(|id| &request[*id]).collect::<Vec<_>>()) {
+            return (capped, std::mem::take(spans));
+        }
+    }
+    (Pace::AllAtOnce, helpers)
+}
+
+/// Under a cap, the first few start together, and each of the rest as soon as one has ended.
+fn cap(spans: &[&Span]) -> Option<Pace> {
+    let mean = spans.iter().map(|span| span.duration()).sum::<Nanos>() / spans.len() as u64;
+    let mut running = BinaryHeap::<Reverse<(Nanos, usize)>>::new();
+    let (mut limit, mut prompt, mut waves, mut last_end) = (0, 0, 0, None);
+    for (at, span) in spans.iter().enumerate() {
+        while let Some(&Reverse((end, _))) =
+            running.peek().filter(|it| are_serial(spans[it.0.1], span))
+        {
+            last_end = Some(end);
+            running.pop();
+        }
+        waves += usize::from(running.is_empty());
+        prompt += usize::from(last_end.is_some_and(|end| (span.start - end) * 2 <= mean));
+        running.push(Reverse((span.end, at)));
+        limit = limit.max(running.len());
+    }
+    let held_back = spans.len() - limit;
+    let start_together = (spans[limit - 1].start - spans[0].start) * 2 <= mean;
+    let in_waves = limit > 1 && waves == spans.len().div_ceil(limit);
+    (held_back > 0 && start_together && (in_waves || prompt * 2 > held_back))
+        .then_some(Pace::Capped { limit: limit as u32, in_waves })
+}

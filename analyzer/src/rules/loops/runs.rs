@@ -1,0 +1,104 @@
+//! Finds the call sites that one request comes back to again and again.
+
+use super::pace::{self, Pace};
+use crate::model::{NodeId, Request, are_serial};
+use crate::rules::Observed;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Arguments {
+    Unseen,
+    Same,
+    Different,
+}
+
+/// Calls from one call site.
+pub(super) struct Run {
+    pub calls: Vec<NodeId>,
+    /// The innermost span that holds them all.
+    pub holder: NodeId,
+    /// The span that has the loop statement, as far as can be told.
+    pub looper: NodeId,
+    pub arguments: Arguments,
+    pub pace: Pace,
+    /// The calls, or the helpers around them: the spans that keep that pace.
+    pub paced: Vec<NodeId>,
+}
+
+pub(super) fn runs(seen: &Observed<'_>) -> Vec<Run> {
+    let (request, min_calls) = (seen.request, seen.thresholds.loop_calls.0);
+    let scopes = seen.scopes();
+    let calls = request.ids().filter(|id| seen.call(*id).is_some());
+    let mut calls: Vec<_> = calls.map(|id| (scopes[id], seen.paths[id], id)).collect();
+    calls.sort_unstable();
+
+    let mut runs = Vec::new();
+    for site in
+        calls.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)).filter(|site| site.len() >= min_calls)
+    {
+        let calls: Vec<NodeId> = site.iter().map(|(_, _, id)| *id).collect();
+        let chains: Vec<&[NodeId]> = calls.chunk_by(|a, b| waits_for(request, *a, *b)).collect();
+        // A few parallel shards each have a loop of their own.
+        if (chains.len() - 1) * min_calls.max(3) < calls.len() {
+            let long = chains.into_iter().filter(|chain| chain.len() >= min_calls);
+            runs.extend(long.map(|chain| run(chain, (Pace::Serial, chain.to_vec()), seen)));
+        } else {
+            runs.push(run(&calls, pace::of_overlapping(request, &calls), seen));
+        }
+    }
+    runs
+}
+
+/// Whether the branch of `later` began after that of `earlier` had ended.
+pub(super) fn waits_for(request: &Request, earlier: NodeId, later: NodeId) -> bool {
+    let (earlier, later) = request.fork(earlier, later);
+    are_serial(&request[earlier], &request[later])
+}
+
+fn run(calls: &[NodeId], (pace, paced): (Pace, Vec<NodeId>), seen: &Observed<'_>) -> Run {
+    let request = seen.request;
+    let holder_of = |a, b| request.parent(request.fork(a, b).0).unwrap_or(Request::ROOT);
+    let holder = holder_of(calls[0], calls[calls.len() - 1]);
+    // A loop that is entered once per page is still in the inner span, not in its caller.
+    let mut holders: Vec<NodeId> =
+        calls.windows(2).map(|pair| holder_of(pair[0], pair[1])).collect();
+    let middle = holders.len() / 2;
+    let looper = *holders.select_nth_unstable(middle).1;
+
+    // A helper's fields show what its statement's bound parameters hide.
+    let visible = |call: &NodeId| {
+        let helpers = request.ancestors(*call).take_while(|above| *above != holder);
+        let mut sources = std::iter::once(*call).chain(helpers).map(|id| &request[id].args);
+        sources.find(|args| !args.unseen && !args.hashes().is_empty())
+    };
+    let first = visible(&calls[0]);
+    let arguments = if calls.iter().any(|call| visible(call) != first) {
+        Arguments::Different
+    } else if calls.iter().all(|call| seen.is_plain_read(*call)) {
+        Arguments::Same
+    } else {
+        Arguments::Unseen
+    };
+    Run { calls: calls.to_vec(), holder, looper, arguments, pace, paced }
+}
+
+impl Run {
+    /// Pages, cursor fetches and bulk writes are the cure, not the disease.
+    pub fn is_batched(&self, seen: &Observed<'_>) -> bool {
+        let calls = || self.calls.iter().map(|id| &seen.request[*id]);
+        let reaches = |sum: u64, mean: usize| sum >= (mean * self.calls.len()) as u64;
+        let rows = calls().map(|call| u64::from(call.rows.unwrap_or(0))).sum();
+        let items = calls().map(|call| u64::from(call.batch)).sum();
+        let Some(shape) = seen.call(self.calls[0]) else { return false };
+        // An array parameter hides its length, which the rows then stand for.
+        let items = if shape.takes_list && items == 0 { rows } else { items };
+        shape.is_bulk && !calls().all(|call| call.is_single())
+            || reaches(rows, seen.thresholds.batch_rows.0)
+            || reaches(items, seen.thresholds.batch_items.0)
+    }
+
+    /// Each but the last failed.
+    pub fn is_retried(&self, request: &Request) -> bool {
+        self.arguments != Arguments::Different
+            && self.calls.iter().rev().skip(1).all(|id| request[*id].failed)
+    }
+}

@@ -1,0 +1,78 @@
+//! Finds the limit of a pipeline: stages that run side by side, joined by channels.
+//!
+//! The last stage always finishes last, so the critical path would blame its wait for input. Each
+//! other stage is therefore taken to end when its own work would be done, and the path goes through
+//! the one that works longest.
+//!
+//! ```text
+//! read     ████████████████████          the limit
+//! write        █    █    █    █    █     taken as █████
+//! ```
+
+use spanscope_format::Nanos;
+
+use crate::model::{Clocked, NodeId, Request, Stage};
+
+/// A stage does the same thing at least this often.
+const MIN_TURNS: usize = 3;
+/// About what a driver's statement costs its caller beyond the time that the driver reports.
+const USUAL_TRIP: Nanos = Nanos::micros(100);
+
+pub(crate) fn mark_stages(request: &mut Request) {
+    for parent in request.ids() {
+        if request.children(parent).len() < 2 {
+            continue;
+        }
+        let is_long_lived = |id: &NodeId| request[*id].duration() * 2 > request[parent].duration();
+        let stages =
+            request.children(parent).filter(is_long_lived).filter(|id| repeats(request, *id));
+        let stages: Vec<(NodeId, Nanos)> = stages.map(|id| (id, work(request, id))).collect();
+        let Some(&(limit, _)) = stages.iter().max_by_key(|(_, work)| *work) else { continue };
+        if !is_pipeline(request, &stages) {
+            continue;
+        }
+        for (id, work) in stages {
+            // Workers of one stage share its load, so the last of them decides.
+            let stage = match request[id].frame == request[limit].frame {
+                true => Stage::Limit,
+                false => Stage::Waiting {
+                    end: (request[id].start + work).min(request[limit].end - Nanos(1)),
+                },
+            };
+            request.set_stage(id, stage);
+        }
+    }
+}
+
+fn repeats(request: &Request, id: NodeId) -> bool {
+    let children = request.children(id);
+    let recurs = |model: NodeId| {
+        let alike = children.clone().filter(|other| request[*other].frame == request[model].frame);
+        alike.take(MIN_TURNS).count() == MIN_TURNS
+    };
+    children.len() >= MIN_TURNS && recurs(children.start + children.len() / 2)
+}
+
+fn work(request: &Request, stage: NodeId) -> Nanos {
+    let (span, children) = (&request[stage], || request.children(stage).map(|id| &request[id]));
+    let nested_busy =
+        children().filter(|child| child.driver == span.driver).map(|child| child.busy);
+    let trips =
+        children().filter(|child| matches!(child.clocked, Clocked::ByDriver { .. })).count();
+    let own = (span.busy - nested_busy.sum()).max(USUAL_TRIP * trips as u64);
+    (request.covered_by(request.children(stage)) + own).min(span.duration())
+}
+
+/// In a pipeline, the last stage takes its last turn only after another has delivered. Branches
+/// that merely run in parallel do not wait like that.
+fn is_pipeline(request: &Request, stages: &[(NodeId, Nanos)]) -> bool {
+    let Some(&(last, _)) = stages.iter().max_by_key(|(id, _)| request[*id].end) else {
+        return false;
+    };
+    let last_turn = |stage: NodeId| &request[request.children(stage).end - 1];
+    stages.iter().any(|&(other, _)| {
+        request[other].frame != request[last].frame && last_turn(other).start < last_turn(last).start
+            // A reader's last turn finds nothing, and may overlap the writer's.
+            && request[request.children(other).end - 2].end <= last_turn(last).start
+    })
+}
