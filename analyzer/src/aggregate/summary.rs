@@ -97,6 +97,11 @@ impl<'a> Summary<'a> {
         time.share_of(self.totals.get(&group).copied().unwrap_or_default())
     }
 
+    /// Of requests and jobs together.
+    pub fn total_time(&self) -> Nanos {
+        self.totals.values().copied().sum()
+    }
+
     pub fn requests(&self) -> u64 {
         self.endpoints.iter().map(|id| self.paths[*id].count()).sum()
     }

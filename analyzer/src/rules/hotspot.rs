@@ -11,10 +11,11 @@ use crate::report::{Confidence, Group, Rule};
 use crate::text::{duration, mean, percent};
 
 /// Of the endpoint's time.
-
 const MIN_SHARE: f64 = 0.05;
 /// Of all time. Some frame is the largest part of every health check.
 const SIGNIFICANT_OVERALL_SHARE: f64 = 0.02;
+
+const MANY_REQUESTS: u64 = 20;
 
 /// `unclaimed` has, for each path, the time that is left to explain.
 pub(super) fn candidates(summary: &Summary<'_>, unclaimed: &[Nanos]) -> Vec<Candidate> {
@@ -51,6 +52,8 @@ fn candidate(summary: &Summary<'_>, own_claims: Vec<(PathId, Nanos)>) -> Option<
     let requests = paths().map(|path| path.requests).max()?;
     let children = paths().flat_map(|path| &path.children).map(|id| &summary.paths[*id]);
     let statements: u64 = children.filter(|it| it.is_timed_by_driver).map(|it| it.count()).sum();
+    // Requests are ranked apart, but the one that only starts a long job is not worth a finding.
+    let is_a_trifle = requests < MANY_REQUESTS && time * 1_000 < summary.total_time();
     let per_request =
         format!("{} a {}", duration((time / requests).as_millis()), summary.noun(anchor));
     let (confidence, reason) = match waits_for_another_job(summary, anchor) {
@@ -105,6 +108,7 @@ fn candidate(summary: &Summary<'_>, own_claims: Vec<(PathId, Nanos)>) -> Option<
         fix: fix.to_owned(),
         example: path.slowest_request.clone(),
         is_significant: share >= summary.thresholds.hotspot_share.0
+            && !is_a_trifle
             && time > TRIP * statements
             && summary.share(time, endpoint.group) >= SIGNIFICANT_OVERALL_SHARE,
         own_claims,
@@ -169,6 +173,14 @@ mod tests {
             span("write", 0, 1_005).busy(1).with(writes),
         ]);
         assert_eq!(findings(&report), [(Hotspot, "read", 50)]);
+    }
+
+    #[test]
+    fn the_request_that_starts_a_long_job_is_no_hotspot() {
+        assert_eq!(
+            findings(&report([server("POST /sync", 0, 2).with([span("sync", 1, 9_000)])])),
+            [(Hotspot, "sync", 100)]
+        );
     }
 
     #[test]

@@ -76,3 +76,22 @@ fn corpus_traces_without_a_loop_have_none() {
         );
     }
 }
+
+#[test]
+#[ignore = "needs the corpus"]
+fn corpus_hotrod_has_three_causes_and_gets_three_findings() {
+    let findings =
+        |name| Sandbox::new().json(&[&path(&format!("hotrod/{name}.json.gz"))])["findings"].clone();
+    let rules = |findings: &Value| {
+        Vec::from_iter(findings.as_array().unwrap().iter().map(|it| it["rule"].clone()))
+    };
+    let capped = findings("one-user");
+    assert_eq!(rules(&capped), ["hotspot", "capped-concurrency", "n-plus-one"]);
+    assert!(
+        capped[1]["concurrency"] == 3
+            && capped[1]["calls_per_request"] == 10.0
+            && capped[2]["calls_per_request"] == 12.5
+    );
+    assert!((capped[1]["saving_ms"].as_f64().unwrap() - 118.0).abs() < 5.0, "{}", capped[1]);
+    assert_eq!(rules(&findings("one-user-pool10")), ["hotspot", "n-plus-one", "fan-out"]);
+}

@@ -1,5 +1,6 @@
 //! Runs the `spanscope` binary as a user would.
 
+mod config;
 mod corpus;
 mod flame;
 mod input;

@@ -118,3 +118,14 @@ fn options_select_and_limit() {
         sandbox.error(&["report", "trace.json", "--from", "2s", "--to", "1s"]).contains("--from")
     );
 }
+
+#[test]
+fn findings_can_be_ranked_by_saving() {
+    let mut spans = orders_request();
+    spans.push(span(99, 0, "slow", (0, 900), &[("span.kind", "server")]));
+    let first = |sort| {
+        Sandbox::with_trace(&spans).json(&["trace.json", "--sort", sort])["findings"][0]["rule"]
+            .clone()
+    };
+    assert_eq!([first("share"), first("saving")], ["hotspot", "n-plus-one"]);
+}

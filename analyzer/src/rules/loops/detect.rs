@@ -92,10 +92,10 @@ fn as_loop(runs: Vec<Run>, seen: &Observed<'_>) -> Result<Loop, Vec<NodeId>> {
     }
     let by_driver = calls().filter(|call| matches!(call.clocked, Clocked::ByDriver { .. })).count();
     let compete = match pace {
- Pace::Serial => is_crowded,
- Pace::Capped { .. } if runs.iter().all(|run| seen.call(run.paced[0]).is_some()) => true,
- _ => by_driver > 0,
-};
-let trips = between.trips(by_driver as u64, compete);
+        Pace::Serial => is_crowded,
+        Pace::Capped { .. } if runs.iter().all(|run| seen.call(run.paced[0]).is_some()) => true,
+        _ => by_driver > 0,
+    };
+    let trips = between.trips(by_driver as u64, compete);
     Ok(Loop { runs, holder, pace, trips })
 }

@@ -65,7 +65,8 @@ impl Between {
     pub fn trips(self, statements: u64, compete: bool) -> Vec<(NodeId, Nanos)> {
         let counts_computing =
             self.0.iter().map(|own| own.computing).sum::<Nanos>() <= TRIP * statements;
-        let counts_waiting = compete || self.0.iter().map(|own| own.waiting).sum::<Nanos>() <= TRIP_WAITING * statements;
+        let counts_waiting = compete
+            || self.0.iter().map(|own| own.waiting).sum::<Nanos>() <= TRIP_WAITING * statements;
         let trips = self.0.into_iter().map(|own| {
             (
                 own.span,
