@@ -3,6 +3,7 @@
 //! The Registry's own extensions would cost an allocation per span, and the writer could not walk
 //! them. This table has a lock per bucket, so two threads meet only on the same span or by chance.
 
+use smallvec::SmallVec;
 use spanscope_format::{Args, Driver, Nanos, SiteId, SpanFlags, SpanId, SpanRecord};
 use tracing::{Id, Metadata};
 
@@ -17,23 +18,25 @@ const BUCKET_CAPACITY: usize = 24;
 /// keeps a busy thread on the same few buckets, in cache. Only speed depends on this.
 const GENERATION_BITS: u32 = 13;
 
+/// What an entry or exit touches comes first.
 #[derive(Clone, Debug)]
+#[repr(C)]
 pub(crate) struct OpenSpan {
     pub key: u64,
+    /// The file has its present state.
+    pub is_announced: bool,
+    pub stays: Stays,
     pub id: SpanId,
     pub parent: Option<SpanId>,
     pub site: &'static Metadata<'static>,
     pub created: Nanos,
     pub creator: Driver,
-    pub stays: Stays,
     pub args: Args,
     pub admission: Admission,
     /// It serves a request, or is inside a span that does.
     pub in_request: bool,
     pub failed: bool,
     pub has_gaps: bool,
-    /// The file has its present state.
-    pub is_announced: bool,
 }
 
 impl OpenSpan {
@@ -71,7 +74,10 @@ impl OpenSpan {
 
 #[derive(Default)]
 #[repr(align(64))]
-struct Bucket(BriefLock<Vec<OpenSpan>>);
+struct Bucket(BriefLock<Spans>);
+
+/// A task that moves to another core takes its spans' cache lines along, so the first is inline.
+type Spans = SmallVec<[OpenSpan; 1]>;
 
 pub(crate) struct OpenSpans(Box<[Bucket]>);
 
@@ -81,7 +87,7 @@ impl OpenSpans {
     }
 
     #[inline]
-    fn bucket(&self, key: u64) -> &BriefLock<Vec<OpenSpan>> {
+    fn bucket(&self, key: u64) -> &BriefLock<Spans> {
         const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
         let slot = key & u64::MAX >> GENERATION_BITS;
         &self.0[(slot.wrapping_mul(GOLDEN_RATIO) >> (u64::BITS - BUCKET_BITS)) as usize].0
@@ -96,7 +102,7 @@ impl OpenSpans {
             return false;
         }
         if held == spans.capacity() {
-            spans.reserve_exact(held.clamp(1, 4));
+            spans.reserve_exact(held.min(4));
         }
         spans.push(span);
         true

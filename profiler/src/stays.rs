@@ -67,21 +67,24 @@ impl Stay {
 /// The first to enter a span usually drives it. The second is watched too, because only the span's
 /// whole life shows whether it took over or merely borrowed the span.
 #[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
 pub(crate) struct Stays {
+    has_second: bool,
+    overlapped: bool,
+    first_had_children: bool,
     first: Stay,
     /// The next task, or all other threads together.
     second: Stay,
-    overlapped: bool,
-    first_had_children: bool,
 }
 
 impl Stays {
     #[inline]
     pub fn enter(&mut self, driver: Driver, thread: u32, now: Nanos) {
         if self.first.entries == 0 || self.first.driver == driver {
-            self.overlapped |= self.second.depth > 0;
+            self.overlapped |= self.has_second && self.second.depth > 0;
             self.first.enter(driver, thread, now);
-        } else if self.second.entries == 0 || self.second.driver == as_second(driver) {
+        } else if !self.has_second || self.second.driver == as_second(driver) {
+            self.has_second = true;
             self.overlapped |= self.first.depth > 0;
             self.second.enter(as_second(driver), thread, now);
         }
@@ -118,7 +121,7 @@ impl Stays {
             stay
         };
         let first = (self.first.entries > 0).then(|| settled(self.first))?;
-        let is_shared = self.second.entries > 0 && self.second_shares_the_work(creator);
+        let is_shared = self.has_second && self.second_shares_the_work(creator);
         Some(if is_shared { first.joined_with(settled(self.second)) } else { first })
     }
 
