@@ -1,16 +1,19 @@
 use std::io::Read;
 use std::time::Duration;
 
-use spanscope_format::{ArgHasher, Nanos, RuntimeSample};
+use spanscope_format::{ArgHasher, Nanos};
 
-use crate::aggregate::{Paths, QueueStats, Summary};
+use crate::aggregate::{Paths, Summary};
 use crate::config::Config;
+use crate::host::{Process, Unfinished};
 use crate::model::{Frames, Request};
 use crate::report::{Finding, Input, Report, Silenced};
 use crate::rules::{Observed, Rules};
 use crate::text::{counted, printable};
 use crate::timeline::{Assembler, Orphans, Sink, Timing, mark_stages};
 use crate::{Error, input};
+
+const NO_SPANS: &str = "most calls ran outside any span, so separate requests can pass for one loop. Add a span per request (for axum, tower-http's `TraceLayer::new_for_http()`), or `#[tracing::instrument]` on the job.";
 
 /// What to report on.
 #[derive(Clone, Debug, Default)]
@@ -25,6 +28,8 @@ pub struct Options {
     pub root: Option<String>,
     /// Include findings of low confidence or with a small share.
     pub all_findings: bool,
+    /// The processes are known to have been stopped by a signal, so that needs no warning.
+    pub were_stopped: bool,
     /// Thresholds and silenced findings.
     pub config: Config,
 }
@@ -36,7 +41,9 @@ pub struct Analysis {
     frames: Frames,
     paths: Paths,
     rules: Rules,
-    queues: Vec<QueueStats>,
+    processes: Vec<Process>,
+    /// The one whose capture is being read.
+    process: Option<Process>,
     input: Input,
     /// When the present input starts. Imported traces come in any order, so they know it last.
     origin: Option<Nanos>,
@@ -54,7 +61,8 @@ impl Analysis {
             paths: Paths::new(&mut frames),
             frames,
             rules: Rules::default(),
-            queues: Vec::new(),
+            processes: Vec::new(),
+            process: None,
             input: Input { complete: true, ..Input::default() },
             origin: None,
             awaiting_origin: Vec::new(),
@@ -75,7 +83,7 @@ impl Analysis {
 
     /// The report on all that was read.
     pub fn finish(mut self) -> Result<Report, Error> {
-        let summary = Summary::new(&self.paths, &self.frames, &self.options)?;
+        let summary = Summary::new(&self.paths, &self.frames, &self.processes, &self.options)?;
         let (mut findings, marks) = self.rules.findings(&summary, self.options.all_findings);
         let reason = |finding: &Finding| self.options.config.reason_to_silence(finding);
         let silenced = findings.extract_if(.., |finding| reason(finding).is_some());
@@ -86,8 +94,9 @@ impl Analysis {
         self.input.duration_ms = summary.duration().as_millis();
         if self.input.requests == 0 {
             self.input.warnings.push(self.why_empty());
+        } else if summary.is_mostly_outside_spans() {
+            self.input.warnings.push(NO_SPANS.to_owned());
         }
-        let queues = self.queues.iter().enumerate().filter_map(|(at, queue)| queue.report(at + 1));
         Ok(Report {
             schema: 1,
             findings,
@@ -95,7 +104,8 @@ impl Analysis {
             endpoints: summary.endpoints(),
             statements: summary.statements(),
             frames: summary.frames(),
-            queues: queues.collect(),
+            queues: self.processes.iter().flat_map(Process::queues).collect(),
+            processes: self.processes.iter().filter_map(Process::resources).collect(),
             tree: summary.tree(&marks),
             input: self.input,
         })
@@ -118,6 +128,10 @@ impl Analysis {
         Assembler::new(orphans, self.options.root.clone())
     }
 
+    pub(crate) fn were_stopped(&self) -> bool {
+        self.options.were_stopped
+    }
+
     pub(crate) fn hasher(&self) -> ArgHasher {
         self.hasher.clone()
     }
@@ -133,14 +147,26 @@ impl Analysis {
             .for_each(|request| self.accept(request));
     }
 
-    pub(crate) fn new_queue(&mut self) -> usize {
-        self.queues.push(QueueStats::default());
-        self.queues.len() - 1
+    pub(crate) fn begin_process(&mut self, input: &str) {
+        let file = std::path::Path::new(input)
+            .file_stem()
+            .map_or(input.into(), |stem| stem.to_string_lossy());
+        self.process = Some(Process::named(printable(&file)));
     }
 
-    pub(crate) fn sample_queue(&mut self, queue: usize, sample: &RuntimeSample) {
-        if self.is_in_window(sample.at) {
-            self.queues[queue].add(sample);
+    /// Adds a sample that was taken this long after its capture began.
+    pub(crate) fn sampled(&mut self, at: Nanos, add: impl FnOnce(&mut Process)) {
+        if self.is_in_window(at)
+            && let Some(process) = &mut self.process
+        {
+            add(process);
+        }
+    }
+
+    pub(crate) fn end_process(&mut self, unfinished: Vec<Unfinished>) {
+        if let Some(mut process) = self.process.take() {
+            process.unfinished = unfinished;
+            self.processes.push(process);
         }
     }
 
@@ -172,6 +198,7 @@ impl Sink for Analysis {
             paths: &paths,
             frames: &self.frames,
             thresholds: &self.options.config.thresholds,
+            process: self.process.as_ref(),
         });
     }
 }

@@ -1,5 +1,7 @@
 //! What a project can set in `spanscope.toml`.
 
+use std::num::NonZeroU64;
+
 use serde::Deserialize;
 
 use crate::report::{Finding, Rule};
@@ -29,6 +31,10 @@ pub struct Thresholds {
     pub serial_saving: Share,
     /// The least share of a hotspot.
     pub hotspot_share: Share,
+    /// The least share of a wait for a thread, a connection, a lock or a straggler.
+    pub wait_share: Share,
+    /// A poll this long blocks its worker.
+    pub long_poll_ms: NonZeroU64,
 }
 
 impl Default for Thresholds {
@@ -40,6 +46,8 @@ impl Default for Thresholds {
             batch_items: Count(10),
             serial_saving: Share(0.05),
             hotspot_share: Share(0.2),
+            wait_share: Share(0.1),
+            long_poll_ms: const { NonZeroU64::new(10).unwrap() },
         }
     }
 }

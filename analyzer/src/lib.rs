@@ -16,6 +16,7 @@ mod aggregate;
 mod analysis;
 pub mod config;
 mod error;
+mod host;
 mod input;
 mod model;
 pub mod report;

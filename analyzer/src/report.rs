@@ -21,6 +21,7 @@ pub struct Report {
     pub statements: Vec<Statement>,
     pub frames: Vec<Frame>,
     pub queues: Vec<Queue>,
+    pub processes: Vec<Resources>,
     /// The merged call tree, each node before its children.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub tree: Vec<TreeNode>,
@@ -71,7 +72,15 @@ impl Group {
 pub enum Rule {
     /// One call shape repeated in series.
     NPlusOne,
-    /// The same, a few at a time.
+    /// A span holds an async worker.
+    BlockingPoll,
+    /// Requests wait for a connection.
+    PoolWait,
+    /// Work is ready, and waits for a thread.
+    ExecutorQueue,
+    /// Calls overlap, but finish one at a time.
+    Contention,
+    /// One call shape repeated a few at a time.
     CappedConcurrency,
     /// The same, all at once.
     FanOut,
@@ -79,8 +88,14 @@ pub enum Rule {
     RepeatedCall,
     /// Different calls in series that might run together.
     SerialCalls,
+    /// One parallel worker finishes long after the others.
+    ShardSkew,
     /// Much time in one place, for no more specific reason.
     Hotspot,
+    /// Spans that never ended.
+    Stalled,
+    /// Something grows through the run.
+    Backlog,
 }
 
 impl fmt::Display for Rule {
@@ -110,7 +125,8 @@ impl fmt::Display for Confidence {
 #[allow(missing_docs)]
 pub struct Finding {
     pub rule: Rule,
-    pub group: Group,
+    /// None for an observation, which has no share and follows the ranked findings.
+    pub group: Option<Group>,
     pub endpoint: Arc<str>,
     /// The call, the calls or the span.
     pub subject: String,
@@ -140,7 +156,7 @@ pub struct Finding {
     pub batched_sql: Vec<String>,
     /// How many of its calls run at a time, where that is capped.
     pub concurrency: Option<u32>,
-    /// The pace of a worker that handles one item per job.
+    /// The pace of a worker that handles one item per job, or the growth of a backlog.
     pub items_per_second: Option<f64>,
     /// The slowest request in which it was seen.
     pub example: Option<Example>,
@@ -265,19 +281,42 @@ pub struct Frame {
     pub latency: Latency,
 }
 
-/// One tokio runtime.
+/// A gauge, or the global queue of a tokio runtime.
 #[derive(Clone, Debug, Serialize)]
 #[allow(missing_docs)]
 pub struct Queue {
     pub name: String,
-    pub workers: u32,
+    pub process: String,
     pub samples: u64,
-    /// The fraction of their time that the workers were busy.
-    pub load: f64,
     pub depth_p50: u64,
     pub depth_p99: u64,
     pub depth_max: u64,
+    pub capacity: Option<u64>,
+    /// The mean depth in equal periods of the run.
+    pub history: Vec<f64>,
+    pub executor: Option<Executor>,
+}
+
+/// The workers of a tokio runtime.
+#[derive(Clone, Debug, Serialize)]
+#[allow(missing_docs)]
+pub struct Executor {
+    pub workers: u32,
+    /// The fraction of their time that they were busy.
+    pub load: f64,
     pub tasks_max: u64,
+    /// How long a task that became ready had to wait.
+    pub delay: Latency,
+}
+
+/// What a process used, in equal periods of the run.
+#[derive(Clone, Debug, Serialize)]
+#[allow(missing_docs)]
+pub struct Resources {
+    pub name: String,
+    pub cpu_cores: Vec<f64>,
+    pub resident_bytes: Vec<f64>,
+    pub threads: Vec<f64>,
 }
 
 /// What a node of the tree stands for.
@@ -288,6 +327,8 @@ pub enum NodeKind {
     Span,
     /// Work outside it.
     Call,
+    /// Time in a queue.
+    Wait,
     /// Time about which the capture says nothing.
     Unrecorded,
 }

@@ -46,6 +46,14 @@ pub fn http(method: &str, path: &str, start: u64, end: u64) -> Node {
     client("http", start, end).field(Field::HttpMethod, method).field(Field::HttpUrl, &url)
 }
 
+pub fn pool_wait(start: u64, end: u64) -> Node {
+    span("pool", start, end).field(Field::Pool, "db")
+}
+
+pub fn scheduling_delay(start: u64, end: u64) -> Node {
+    span("delay", start, end).field(Field::Scheduling, "task")
+}
+
 /// Makes `count` nodes from their number and start, the first at `from` and one every `step`.
 pub fn every(step: u64, from: u64, count: u64, make: impl Fn(u64, u64) -> Node) -> Vec<Node> {
     (0..count).map(|number| make(number, from + number * step)).collect()
@@ -92,6 +100,19 @@ impl Node {
     pub fn busy(mut self, millis: u64) -> Self {
         (self.span.busy, self.span.clocked) = (Nanos::millis(millis), Clocked::Entered);
         self
+    }
+
+    /// It was created this long before its start, by another task.
+    pub fn queued(mut self, millis: u64) -> Self {
+        self.span.queued = Nanos::millis(millis);
+        self
+    }
+
+    /// A task entered it so often, and was busy only in the longest entry.
+    pub fn polled(mut self, task: u64, entries: u32, longest: u64) -> Self {
+        (self.span.driver, self.span.entries, self.span.longest_entry) =
+            (Driver::task(task), entries, Nanos::millis(longest));
+        self.busy(longest)
     }
 
     pub fn timed_by_driver(mut self) -> Self {

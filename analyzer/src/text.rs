@@ -35,6 +35,11 @@ pub fn mean(value: f64) -> String {
     }
 }
 
+/// An amount of memory: `12.5 MiB`.
+pub fn bytes(bytes: f64) -> String {
+    format!("{} MiB", mean(bytes / f64::from(1 << 20)))
+}
+
 /// A share as a percentage: `43.7%`.
 pub fn percent(share: f64) -> String {
     format!("{:.*}%", usize::from(share < 0.9995), share * 100.0)

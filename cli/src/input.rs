@@ -58,6 +58,7 @@ impl Selection {
             to: self.to,
             root: self.root.clone(),
             all_findings: self.all,
+            were_stopped: false,
             config: crate::config::load(self.config.as_deref())?,
         })
     }

@@ -35,6 +35,12 @@ pub(crate) struct TimedCall {
     pub driver: Driver,
     pub start: Nanos,
     pub duration: Nanos,
+    /// Without it, it is a wait.
+    pub statement: Option<Statement>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Statement {
     pub rows: u64,
     pub backend: Backend,
     /// It came from the driver's slow-statement warning.
@@ -149,6 +155,12 @@ impl Buffers {
             backlog if backlog <= self.max_backlog => Pressure::High,
             _ => Pressure::Full,
         }
+    }
+
+    /// The exact size of all that waits. Only the writer asks, since it visits every buffer.
+    pub fn waiting_bytes(&self) -> usize {
+        let buffers = self.buffers.iter().map(|buffer| buffer.0.lock());
+        buffers.map(|buffer| buffer.batch.bytes() + buffer.encoder.bytes().len()).sum()
     }
 
     pub fn is_worth_writing(&self) -> bool {

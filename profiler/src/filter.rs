@@ -47,7 +47,7 @@ impl ProfilerFilter {
             self.0.spans.includes(metadata)
         } else {
             // By target alone, because the probe before sqlx's event has no fields.
-            metadata.target() == sqlx::TARGET
+            matches!(metadata.target(), sqlx::TARGET | sqlx::POOL_TARGET)
                 || metadata.is_event() && *metadata.level() == Level::ERROR
         }
     }

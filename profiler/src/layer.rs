@@ -3,6 +3,7 @@
 use std::any::TypeId;
 use std::sync::Arc;
 
+use spanscope_format::Field;
 use tracing::span::{Attributes, Id, Record};
 use tracing::subscriber::Interest;
 use tracing::{Dispatch, Event, Metadata, Subscriber};
@@ -86,9 +87,13 @@ where
         self.recorder.close(&id);
     }
 
-    /// This is how tracing-subscriber learns that the layer's filter is not a global one.
+    /// This is how tracing-subscriber learns that the layer's filter is not a global one, and how
+    /// [`Recorder::with_current`] finds the recorder.
     #[allow(unsafe_code)]
     unsafe fn downcast_raw(&self, id: TypeId) -> Option<*const ()> {
+        if id == TypeId::of::<Recorder>() {
+            return Some(Arc::as_ptr(&self.recorder).cast());
+        }
         // SAFETY: `Filtered` returns a pointer into itself, of the type that `id` names, and it
         // lives and stays in place for as long as `self` does.
         unsafe { self.filtered.downcast_raw(id) }
@@ -117,6 +122,10 @@ where
         };
         if event.metadata().target() == sqlx::TARGET {
             self.0.statement(event, lineage);
+        } else if event.metadata().target() == sqlx::POOL_TARGET {
+            sqlx::pool_wait(event)
+                .into_iter()
+                .for_each(|time| self.0.wait(Field::Pool, "sqlx", time, &lineage));
         } else if *event.metadata().level() == tracing::Level::ERROR {
             self.0.fail(lineage);
         }

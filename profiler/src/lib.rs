@@ -21,16 +21,22 @@ mod control;
 mod exit;
 mod fields;
 mod filter;
+mod gauge;
 mod install;
 mod layer;
 mod notices;
 mod open_spans;
 mod output;
+mod probe;
+mod process;
 mod recorder;
 mod runtimes;
 mod sqlx;
 mod stays;
 mod thread;
+#[cfg(feature = "tower")]
+pub mod tower;
+mod waits;
 mod writer;
 
 use std::io::Write;
@@ -41,6 +47,8 @@ use tracing_subscriber::layer::{Filter, Layer};
 use tracing_subscriber::registry::{LookupSpan, Registry};
 
 pub use crate::builder::{Builder, Handle};
+pub use crate::gauge::{Gauge, gauge};
+pub use crate::waits::{Scheduled, pool_span, scheduled};
 
 /// Installs the profiler, and logging to standard output as `RUST_LOG` directs (`info` if unset).
 pub fn init() {

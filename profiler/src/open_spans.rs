@@ -67,6 +67,8 @@ impl OpenSpan {
                 has_gaps: self.has_gaps,
                 open,
                 running: open && stay.depth > 0,
+                suspended: !stay.is_prompt
+                    && (stay.entries > 1 || open && stay.entries == 1 && stay.driver.is_task()),
             },
         }
     }

@@ -4,13 +4,13 @@
 use std::sync::OnceLock;
 use std::time::SystemTime;
 
-use spanscope_format::{ArgHasher, Driver, Nanos, SpanId};
+use spanscope_format::{ArgHasher, Driver, Field, Nanos, SpanId};
 use tracing::dispatcher::WeakDispatch;
 use tracing::span::{Attributes, Id, Record};
 use tracing::{Dispatch, Event};
 
 use crate::admission::{self, Admission, LONG_LIVED, Newcomer, Parent, Pressure};
-use crate::buffer::{Buffers, Owner, TimedCall, Wake};
+use crate::buffer::{Buffers, Owner, Statement, TimedCall, Wake};
 use crate::control::Control;
 use crate::fields::{FieldPolicy, FieldReader, FieldTexts};
 use crate::filter::SpanSelection;
@@ -71,6 +71,11 @@ impl Recorder {
     #[inline]
     pub fn now(&self) -> Nanos {
         Nanos(self.clock.delta_as_nanos(self.first_tick, self.clock.raw()))
+    }
+
+    /// Uses the recorder of this thread's subscriber, if it has one.
+    pub fn with_current<T>(action: impl Fn(&Self) -> T) -> Option<T> {
+        tracing::dispatcher::get_default(|dispatch| dispatch.downcast_ref().map(&action))
     }
 
     pub fn attach(&self, dispatch: &Dispatch) {
@@ -176,26 +181,62 @@ impl Recorder {
     }
 
     pub fn statement(&self, event: &Event<'_>, lineage: Lineage<impl Fn() -> Option<Id>>) {
-        let (now, driver) = (self.now(), thread::driver());
+        let now = self.now();
         let mut texts = FieldTexts::default();
         let mut reader = StatementReader::new(&mut texts);
         event.record(&mut reader);
         let Some(elapsed) = reader.elapsed else { return };
-        let place = self.place(Newcomer::Call, driver, now, &lineage);
+        let backend = sqlx::backend(thread::driver().is_task());
+        let statement = Statement { rows: reader.rows(), backend, is_slow: reader.is_slow };
+        self.timed(now, elapsed, Some(statement), &texts, &lineage);
+        self.runtimes.discover(now);
+    }
+
+    /// A wait that has just ended.
+    pub fn wait(
+        &self,
+        kind: Field,
+        name: &str,
+        time: Nanos,
+        lineage: &Lineage<impl Fn() -> Option<Id>>,
+    ) {
+        let mut texts = FieldTexts::default();
+        texts.push(kind, name);
+        self.timed(self.now(), time, None, &texts, lineage);
+    }
+
+    pub fn scheduling_delay(&self, delay: Nanos, span: Option<Id>) {
+        self.wait(
+            Field::Scheduling,
+            "task",
+            delay,
+            &Lineage { nearest: span, nearest_wanted: || None },
+        );
+    }
+
+    fn timed(
+        &self,
+        end: Nanos,
+        duration: Nanos,
+        statement: Option<Statement>,
+        texts: &FieldTexts,
+        lineage: &Lineage<impl Fn() -> Option<Id>>,
+    ) {
+        let driver = thread::driver();
+        let Place { parent, admission, .. } = self.place(Newcomer::Call, driver, end, lineage);
         let call = TimedCall {
-            parent: place.parent,
+            parent,
             driver,
-            start: now - elapsed,
-            duration: elapsed.min(now),
-            rows: reader.rows(),
-            backend: sqlx::backend(driver.is_task()),
-            is_slow: reader.is_slow,
+            start: end - duration,
+            duration: duration.min(end),
+            statement,
         };
-        self.wake(match place.admission {
-            Admission::Recorded => self.buffers.push_fields(Owner::Call(call), &texts),
+        self.wake(match admission {
+            // A wait means nothing without the span that waited.
+            Admission::Recorded if statement.is_none() && parent.is_none() => Wake::InItsTime,
+            Admission::Recorded => self.buffers.push_fields(Owner::Call(call), texts),
             left_out => self.buffers.count_left_out(left_out),
         });
-        self.runtimes.discover(now);
     }
 
     /// Records the present state of the spans that have been open for `min_age` and have changed,

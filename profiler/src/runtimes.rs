@@ -3,10 +3,12 @@
 
 use std::sync::Mutex;
 
-use spanscope_format::{Nanos, RuntimeSample};
+use foldhash::HashMap;
+use spanscope_format::{Nanos, Record, RuntimeSample};
 use tokio::runtime::{Handle, Id};
 use tokio_metrics::{RuntimeIntervals, RuntimeMonitor};
 
+use crate::probe::Probes;
 use crate::{lock, thread};
 
 const CHECK_INTERVAL: Nanos = Nanos::millis(100);
@@ -41,33 +43,59 @@ struct Watched {
     number: u32,
     last_alive: Nanos,
     intervals: RuntimeIntervals,
+    handle: Handle,
+    probes: Probes,
 }
 
 /// The writer's side.
 #[derive(Default)]
 pub(crate) struct Sampler {
     watched: Vec<Watched>,
+    /// One that was let go, and is met again, keeps its number.
+    numbers: HashMap<Id, u32>,
     found: u32,
 }
 
 impl Sampler {
-    pub fn sample(&mut self, runtimes: &Runtimes, now: Nanos, samples: &mut Vec<RuntimeSample>) {
+    pub fn sample(&mut self, runtimes: &Runtimes, now: Nanos, samples: &mut Vec<Record<'static>>) {
         let met = std::mem::take(&mut *lock(&runtimes.0));
         met.iter().for_each(|handle| self.watch(handle, now));
         self.watched.retain_mut(|runtime| {
             let Some(metrics) = runtime.intervals.next() else { return false };
-            if metrics.live_tasks_count > 0 {
+            let own_tasks = runtime.probes.waiting();
+            let tasks = metrics.live_tasks_count.saturating_sub(own_tasks) as u64;
+            if tasks > 0 {
                 runtime.last_alive = now;
             }
-            samples.push(RuntimeSample {
+            samples.push(Record::Runtime(RuntimeSample {
                 runtime: runtime.number,
                 at: now,
                 interval: metrics.elapsed.into(),
                 busy: metrics.total_busy_duration.into(),
                 workers: metrics.workers_count as u32,
-                tasks: metrics.live_tasks_count as u64,
-                queue_depth: metrics.global_queue_depth as u64,
-            });
+                tasks,
+                queue_depth: metrics.global_queue_depth.saturating_sub(own_tasks) as u64,
+                delays: runtime.probes.take_delays(),
+            }));
+            #[cfg(tokio_unstable)]
+            for (queue, depth) in [
+                ("local queues", metrics.total_local_queue_depth),
+                ("blocking pool", metrics.blocking_queue_depth),
+            ] {
+                let (name, value) =
+                    (format!("tokio runtime {}, {queue}", runtime.number), depth as u64);
+                samples.push(Record::Gauge(spanscope_format::GaugeSample {
+                    name,
+                    at: now,
+                    value,
+                    capacity: None,
+                }));
+            }
+            // The tasks of a `LocalSet`, as in actix, are not counted. A runtime with no sign of life may be
+            // between two calls of `block_on`, and is not keeping anyone waiting.
+            if now - runtime.last_alive <= CHECK_INTERVAL * 2 {
+                runtime.probes.send(&runtime.handle);
+            }
             now - runtime.last_alive < FORGET_AFTER
         });
     }
@@ -76,10 +104,23 @@ impl Sampler {
         if let Some(known) = self.watched.iter_mut().find(|known| known.id == handle.id()) {
             known.last_alive = now;
         } else if self.watched.len() < MAX_RUNTIMES {
-            self.found += 1;
+            if self.numbers.len() > MAX_RUNTIMES * 8 {
+                self.numbers.clear();
+            }
+            let number = *self.numbers.entry(handle.id()).or_insert_with(|| {
+                self.found += 1;
+                self.found
+            });
             let intervals = RuntimeMonitor::new(handle).intervals();
-            let (id, number) = (handle.id(), self.found);
-            self.watched.push(Watched { id, number, last_alive: now, intervals });
+            let id = handle.id();
+            self.watched.push(Watched {
+                id,
+                number,
+                last_alive: now,
+                intervals,
+                handle: handle.clone(),
+                probes: Probes::default(),
+            });
         }
     }
 }

@@ -9,6 +9,28 @@ use crate::fields::FieldTexts;
 
 pub(crate) const TARGET: &str = "sqlx::query";
 
+pub(crate) const POOL_TARGET: &str = "sqlx::pool::acquire";
+
+/// How long the pool's event says that getting a connection took.
+pub(crate) fn pool_wait(event: &tracing::Event<'_>) -> Option<Nanos> {
+    struct Wait(Option<Nanos>);
+
+    impl Visit for Wait {
+        fn record_f64(&mut self, field: &field::Field, value: f64) {
+            // sqlx 0.8 spells it `aquired_after_secs`.
+            if field.name().ends_with("quired_after_secs") {
+                self.0 = Some(Nanos((value * 1e9) as u64));
+            }
+        }
+
+        fn record_debug(&mut self, _: &field::Field, _: &dyn Debug) {}
+    }
+
+    let mut wait = Wait(None);
+    event.record(&mut wait);
+    wait.0
+}
+
 pub(crate) struct StatementReader<'a> {
     texts: &'a mut FieldTexts,
     pub elapsed: Option<Nanos>,

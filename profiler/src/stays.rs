@@ -7,14 +7,18 @@
 
 use spanscope_format::{Driver, Nanos};
 
+const PROMPT: Nanos = Nanos::micros(50);
+
 /// The entries of one driver.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Stay {
     pub driver: Driver,
     pub thread: u32,
     /// Entries within entries count once.
-    pub depth: u32,
+    pub depth: u16,
     pub entries: u32,
+    /// The last entry came at once after the one before, as when a finished future is dropped.
+    pub is_prompt: bool,
     pub first_entry: Nanos,
     pub last_entry: Nanos,
     pub last_exit: Nanos,
@@ -29,6 +33,7 @@ impl Stay {
             (self.driver, self.first_entry) = (driver, now);
         }
         if self.depth == 0 {
+            self.is_prompt = self.entries > 0 && now - self.last_exit < PROMPT;
             self.entries = self.entries.saturating_add(1);
             (self.thread, self.last_entry) = (thread, now);
         }

@@ -7,16 +7,16 @@ use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 use spanscope_format::{
-    Backend, Call, ChunkWriter, Ending, Label, LabelIndex, Nanos, Progress, Record, Redactor,
-    RuntimeSample, Site, SpanFields,
+    Backend, Call, ChunkWriter, Ending, Label, LabelIndex, Nanos, Progress, Record, Redactor, Site,
+    SpanFields,
 };
 
-use crate::buffer::{Batch, Owner};
+use crate::buffer::{Batch, Owner, TimedCall};
 use crate::notices::Notices;
 use crate::output::Output;
 use crate::recorder::Recorder;
 use crate::runtimes::Sampler;
-use crate::warn;
+use crate::{gauge, process, warn};
 
 const SAMPLE_INTERVAL: Nanos = Nanos::millis(25);
 /// With `ANNOUNCE_AFTER`, this keeps the file within half a second of the process.
@@ -48,7 +48,7 @@ struct Writer {
     redactor: Redactor,
     progress: Progress,
     batches: Vec<Batch>,
-    samples: Vec<RuntimeSample>,
+    samples: Vec<Record<'static>>,
     notices: Notices,
 }
 
@@ -64,6 +64,7 @@ impl Writer {
         let recorder = self.recorder.clone();
         let mut sampler = Sampler::default();
         let (mut next_sample, mut next_write) = (Nanos::ZERO, Nanos::ZERO);
+        let mut waiting_bytes = 0;
         loop {
             let is_behind = recorder.buffers.is_worth_writing();
             let nap = if is_behind { Nanos::ZERO } else { next_sample - recorder.now() };
@@ -71,12 +72,20 @@ impl Writer {
             let now = recorder.now();
             if now >= next_sample || orders.finish {
                 sampler.sample(&recorder.runtimes, now, &mut self.samples);
+                gauge::sample(now, &mut self.samples);
                 self.notices.update(|| recorder.dispatch());
                 next_sample = now + SAMPLE_INTERVAL;
+                // When a load test ends, Ctrl-C is not far off.
+                let before =
+                    std::mem::replace(&mut waiting_bytes, recorder.buffers.waiting_bytes());
+                if waiting_bytes > 0 && waiting_bytes == before {
+                    next_write = now;
+                }
             }
             if now >= next_write || orders.wants_flush() {
                 let min_age = if orders.wants_flush() { Nanos::ZERO } else { ANNOUNCE_AFTER };
                 recorder.announce_open_spans(min_age, orders.finish);
+                self.samples.extend(process::sample(now).map(Record::Process));
                 next_write = now + WRITE_INTERVAL;
             } else if !recorder.buffers.is_worth_writing() {
                 continue;
@@ -130,7 +139,7 @@ impl Writer {
                 chunk.push(&Record::Follows { span, cause });
             }
         }
-        self.samples.drain(..).for_each(|sample| chunk.push(&Record::Runtime(sample)));
+        self.samples.drain(..).for_each(|sample| chunk.push(&sample));
         let notices = self.notices.update(|| self.recorder.dispatch());
         notices.iter().for_each(|notice| chunk.push(&Record::Notice(*notice)));
         ending.into_iter().for_each(|ending| chunk.push(&Record::End(ending)));
@@ -145,8 +154,8 @@ impl Writer {
     ) {
         batch.for_each_owner(|owner, fields| {
             let backend = match owner {
-                Owner::Call(call) => call.backend,
-                Owner::Span(_) => Backend::Unknown,
+                Owner::Call(TimedCall { statement: Some(statement), .. }) => statement.backend,
+                _ => Backend::Unknown,
             };
             let (label, mut details) = self.redactor.redact(fields, backend);
             let next = LabelIndex(labels.len() as u32);
@@ -157,8 +166,10 @@ impl Writer {
             chunk.push(&match owner {
                 Owner::Span(span) => Record::Fields(SpanFields { span, label, details }),
                 Owner::Call(call) => {
-                    self.notices.note_statement(call.is_slow);
-                    details.rows = Some(call.rows);
+                    if let Some(statement) = call.statement {
+                        self.notices.note_statement(statement.is_slow);
+                        details.rows = Some(statement.rows);
+                    }
                     let (parent, driver, start, duration) =
                         (call.parent, call.driver, call.start, call.duration);
                     Record::Call(Call { parent, driver, start, duration, label, details })

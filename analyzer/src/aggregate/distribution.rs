@@ -56,6 +56,11 @@ impl Distribution {
         self.count
     }
 
+    /// The sum, as a duration.
+    pub fn total(&self) -> Nanos {
+        Nanos(self.sum.try_into().unwrap_or(u64::MAX))
+    }
+
     pub fn max(&self) -> u64 {
         self.max
     }

@@ -2,10 +2,10 @@
 
 mod distribution;
 mod paths;
-mod queue;
+
 mod summary;
 mod tail;
 
+pub(crate) use distribution::Distribution;
 pub(crate) use paths::{Path, PathId, Paths};
-pub(crate) use queue::QueueStats;
 pub(crate) use summary::Summary;

@@ -52,6 +52,7 @@ pub(crate) struct Path {
     /// The requests in which it was seen.
     pub requests: u64,
     pub first_start: Nanos,
+    pub last_start: Nanos,
     pub last_end: Nanos,
     /// The root of the slowest of them.
     pub slowest_request: Span,
@@ -203,6 +204,7 @@ impl Path {
             rows: None,
             requests: 0,
             first_start: Nanos::MAX,
+            last_start: Nanos::ZERO,
             last_end: Nanos::ZERO,
             slowest_request: Span::default(),
             last_request: 0,
@@ -241,6 +243,7 @@ impl Path {
         if std::mem::replace(&mut self.last_request, request) != request {
             self.requests += 1;
             self.first_start = self.first_start.min(root.start);
+            self.last_start = self.last_start.max(root.start);
             self.last_end = self.last_end.max(root.end);
             root.replace_if_slower(&mut self.slowest_request);
         }

@@ -9,14 +9,16 @@ use spanscope_format::{Nanos, Protocol};
 use super::distribution::Distribution;
 use super::{Path, PathId, Paths};
 use crate::config::Thresholds;
+use crate::host::Process;
 use crate::model::{self, Frames, Role};
-use crate::report::{Endpoint, Frame, Group, NodeKind, Rule, Statement, TreeNode};
+use crate::report::{Endpoint, Frame, Group, Location, NodeKind, Rule, Statement, TreeNode};
 use crate::{Error, Options};
 
 pub(crate) struct Summary<'a> {
     pub paths: &'a Paths,
     pub thresholds: &'a Thresholds,
-    frames: &'a Frames,
+    pub frames: &'a Frames,
+    pub processes: &'a [Process],
     /// The largest first.
     endpoints: Vec<PathId>,
     is_selected: HashSet<PathId>,
@@ -26,7 +28,12 @@ pub(crate) struct Summary<'a> {
 }
 
 impl<'a> Summary<'a> {
-    pub fn new(paths: &'a Paths, frames: &'a Frames, options: &'a Options) -> Result<Self, Error> {
+    pub fn new(
+        paths: &'a Paths,
+        frames: &'a Frames,
+        processes: &'a [Process],
+        options: &'a Options,
+    ) -> Result<Self, Error> {
         let name = |id: &PathId| &*frames[paths[*id].frame].name;
         let roots = paths.iter().filter(|(_, path)| path.parent.is_none());
         let mut endpoints: Vec<PathId> = roots.map(|(id, _)| id).collect();
@@ -53,6 +60,7 @@ impl<'a> Summary<'a> {
             thresholds: &options.config.thresholds,
             paths,
             frames,
+            processes,
             endpoints,
             totals,
         })
@@ -68,6 +76,11 @@ impl<'a> Summary<'a> {
 
     pub fn frame(&self, id: PathId) -> &'a model::Frame {
         &self.frames[self.paths[id].frame]
+    }
+
+    /// The innermost span at or above a path that is in the user's own code.
+    pub fn location(&self, id: PathId) -> Option<&'a Location> {
+        self.paths.upwards(id).find_map(|id| self.frame(id).location.as_ref())
     }
 
     /// The root of a path's tree.
@@ -100,6 +113,13 @@ impl<'a> Summary<'a> {
     /// Of requests and jobs together.
     pub fn total_time(&self) -> Nanos {
         self.totals.values().copied().sum()
+    }
+
+    /// Whether nothing but calls with no span around them was seen to take time.
+    pub fn is_mostly_outside_spans(&self) -> bool {
+        let loose =
+            self.endpoints.iter().filter(|id| *self.frame(**id).name == *model::OUTSIDE_SPANS);
+        loose.map(|id| self.paths[*id].critical).sum::<Nanos>().share_of(self.total_time()) > 0.9
     }
 
     pub fn requests(&self) -> u64 {
@@ -208,6 +228,7 @@ impl<'a> Summary<'a> {
                 service: frame.service.clone(),
                 kind: match frame.role {
                     Role::Call(_) => NodeKind::Call,
+                    Role::Wait(_) => NodeKind::Wait,
                     Role::Unrecorded => NodeKind::Unrecorded,
                     _ => NodeKind::Span,
                 },

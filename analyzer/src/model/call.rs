@@ -29,6 +29,8 @@ pub(crate) struct CallShape {
     pub is_repeatable: bool,
     /// It checks who may go on, so later calls wait for it without using its result.
     pub is_guard: bool,
+    /// It sets an option of its connection, as a pool does for each new one.
+    pub is_set_up: bool,
 }
 
 const READ_VERBS: &[&str] = &[
@@ -101,6 +103,7 @@ impl CallShape {
             dequeues: has(DEQUEUE_WORDS),
             is_repeatable: effect == Effect::Read && !has(VOLATILE_WORDS),
             is_guard: has(GUARD_WORDS),
+            is_set_up: false,
         }
     }
 
@@ -125,6 +128,7 @@ impl CallShape {
                 && has(&["from"])
                 && !has(&["fetch"])
                 && !has(VOLATILE_WORDS),
+            is_set_up: matches!(tokens[0], "pragma" | "set"),
             is_guard: tokens.windows(2).any(|at| at[0] == "from" && GUARD_WORDS.contains(&at[1])),
         }
     }

@@ -8,6 +8,9 @@ use super::call::{CallShape, fingerprint};
 use crate::report::Location;
 use crate::text::printable;
 
+/// The name of the stand-in parent of calls that have none.
+pub(crate) const OUTSIDE_SPANS: &str = "(calls outside any span)";
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct FrameId(u32);
 
@@ -21,6 +24,17 @@ pub(crate) enum Role {
     /// It stands in as the parent of calls that have none. Its own time means nothing.
     StandIn,
     Unrecorded,
+    Wait(Wait),
+}
+
+/// What is waited for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Wait {
+    /// A thread, between a span's creation and its first entry.
+    Start,
+    /// A worker, between a wake and the poll.
+    Scheduling,
+    Pool,
 }
 
 /// What spans of one kind have in common.
@@ -52,6 +66,7 @@ impl Frame {
 pub(crate) struct Frames {
     frames: Vec<Frame>,
     ids: HashMap<Frame, FrameId>,
+    queued: HashMap<FrameId, FrameId>,
     /// The first spelling of each statement, by its fingerprint.
     spellings: HashMap<String, Arc<str>>,
 }
@@ -78,6 +93,15 @@ impl Frames {
 
     /// The frame that a span gets from its fields.
     pub fn labelled(&mut self, plain: FrameId, label: &Label) -> FrameId {
+        if let Some(pool) = label.get(Part::Pool) {
+            return self.invented(
+                &printable(&format!("(waiting for pool {pool})")),
+                Role::Wait(Wait::Pool),
+            );
+        }
+        if label.get(Part::Scheduling).is_some() {
+            return self.invented("(waiting to run)", Role::Wait(Wait::Scheduling));
+        }
         let mut frame = self[plain].clone();
         let protocol = label.protocol();
         let subject = label.subject().filter(|_| protocol.is_some() || label.is_server());
@@ -102,6 +126,18 @@ impl Frames {
             frame.name = self.spellings.entry(fingerprint(&name)).or_insert(frame.name).clone();
         }
         self.intern(frame)
+    }
+
+    /// The frame of the wait before a span's first entry.
+    pub fn queued(&mut self, id: FrameId) -> FrameId {
+        if let Some(known) = self.queued.get(&id) {
+            return *known;
+        }
+        let queued = self.derived(id, |frame| {
+            (frame.name, frame.role) =
+                (format!("(queued) {}", frame.name).into(), Role::Wait(Wait::Start))
+        });
+        *self.queued.entry(id).or_insert(queued)
     }
 
     /// A frame like `id`, with a change.

@@ -29,6 +29,10 @@ pub(crate) struct Span {
     pub start: Nanos,
     pub end: Nanos,
     pub busy: Nanos,
+    /// How long it waited for another task or thread to enter it.
+    pub queued: Nanos,
+    pub longest_entry: Nanos,
+    pub entries: u32,
     pub clocked: Clocked,
     pub driver: Driver,
     pub rows: Option<u32>,

@@ -22,19 +22,35 @@ pub(super) fn decide(
     });
     let mut ledger = Ledger::default();
     let mut findings: Vec<Finding> = Vec::new();
-    for candidate in candidates {
+    for mut candidate in candidates {
         if let Some(holder) = ledger.rival_of(&candidate, summary) {
             if candidate.rule != findings[holder].rule {
                 findings[holder].alternatives.push(candidate.into_finding(summary));
             }
             continue;
         }
+        candidate
+            .own_claims
+            .iter_mut()
+            .for_each(|(id, time)| *time = ledger.free(*id, summary).min(*time));
         if candidate.is_shown_by_default() {
             ledger.enter(&candidate, findings.len(), summary);
         }
         findings.push(candidate.into_finding(summary));
     }
-    for candidate in hotspot::candidates(summary, &ledger.unclaimed(summary)) {
+    // An estimate of queueing is too rough for what it leaves over to be a finding.
+    let is_mostly_queued = |id: PathId| {
+        ledger.own_claimed.get(&id).is_some_and(|(finding, time)| {
+            findings[*finding].rule == Rule::ExecutorQueue
+                && *time * 3 > summary.paths[id].unexplained
+        })
+    };
+    let unclaimed = summary
+        .paths
+        .iter()
+        .map(|(id, _)| ledger.free(id, summary) * u64::from(!is_mostly_queued(id)));
+    let unclaimed: Vec<Nanos> = unclaimed.collect();
+    for candidate in hotspot::candidates(summary, &unclaimed) {
         if candidate.is_shown_by_default() {
             ledger.marks.extend(candidate.own_claims.iter().map(|(id, _)| (*id, Rule::Hotspot)));
         }
@@ -53,7 +69,8 @@ struct Ledger {
     claimed: HashMap<PathId, (usize, f64)>,
     /// For a path with claims further down, one such finding and their time.
     claimed_below: HashMap<PathId, (usize, Nanos)>,
-    own_claimed: HashMap<PathId, Nanos>,
+    /// For a path with claims on its own time, one such finding and their sum.
+    own_claimed: HashMap<PathId, (usize, Nanos)>,
     marks: HashMap<PathId, Rule>,
 }
 
@@ -65,11 +82,15 @@ impl Ledger {
             let above = above.map(|&(finding, fraction)| (finding, time.scaled(fraction)));
             above.or(self.claimed_below.get(&id).copied())
         });
-        let overlaps: Vec<(usize, Nanos)> = overlaps.collect();
-        let claimed: Nanos = candidate.claims.iter().map(|(_, time)| *time).sum();
+        let own_overlaps = candidate.own_claims.iter().filter_map(|&(id, time)| {
+            let above = || summary.paths.upwards(id).find_map(|id| Some(self.claimed.get(&id)?.0));
+            let finding = self.own_claimed.get(&id).map(|(finding, _)| *finding).or_else(above)?;
+            Some((finding, time - self.free(id, summary)))
+        });
+        let overlaps: Vec<(usize, Nanos)> = overlaps.chain(own_overlaps).collect();
         let disputed: Nanos = overlaps.iter().map(|(_, time)| *time).sum();
         let largest = overlaps.into_iter().max_by_key(|(_, time)| *time);
-        largest.filter(|_| disputed * 2 >= claimed).map(|(finding, _)| finding)
+        largest.filter(|_| disputed * 2 >= candidate.time()).map(|(finding, _)| finding)
     }
 
     fn enter(&mut self, candidate: &Candidate, finding: usize, summary: &Summary<'_>) {
@@ -82,22 +103,18 @@ impl Ledger {
             self.marks.entry(id).or_insert(candidate.rule);
         }
         for &(id, time) in &candidate.own_claims {
-            *self.own_claimed.entry(id).or_default() += time;
+            self.own_claimed.entry(id).or_insert((finding, Nanos::ZERO)).1 += time;
             if time * 2 > summary.paths[id].critical {
                 self.marks.entry(id).or_insert(candidate.rule);
             }
         }
     }
 
-    /// For each path, the unexplained time that no finding has claimed.
-    fn unclaimed(&self, summary: &Summary<'_>) -> Vec<Nanos> {
-        let mut free_fractions: Vec<f64> = Vec::new();
-        let left = summary.paths.iter().map(|(id, path)| {
-            let inherited = path.parent.map_or(1.0, |parent| free_fractions[parent.index()]);
-            let free = inherited * (1.0 - self.claimed.get(&id).map_or(0.0, |(_, taken)| *taken));
-            free_fractions.push(free);
-            path.unexplained.scaled(free) - self.own_claimed.get(&id).copied().unwrap_or_default()
-        });
-        left.collect()
+    /// How much of a path's own time no finding has claimed.
+    fn free(&self, id: PathId, summary: &Summary<'_>) -> Nanos {
+        let claims = summary.paths.upwards(id).filter_map(|id| self.claimed.get(&id));
+        let fraction: f64 = claims.map(|(_, taken)| 1.0 - taken).product();
+        summary.paths[id].unexplained.scaled(fraction)
+            - self.own_claimed.get(&id).map_or(Nanos::ZERO, |(_, taken)| *taken)
     }
 }

@@ -31,6 +31,11 @@ const AGGREGATES: &[&str] = &[
     "total",
 ];
 
+const SCALARS: &[&str] = &[
+    "abs", "cast", "coalesce", "concat", "date", "length", "lower", "nullif", "round", "substr",
+    "trim", "upper",
+];
+
 pub(super) fn batched_statements<'a>(frames: impl Iterator<Item = &'a Frame>) -> Vec<String> {
     let statements =
         frames.filter(|frame| frame.call().is_some_and(|call| call.protocol == Protocol::Sql));
@@ -85,12 +90,19 @@ fn batch_query(query: &mut Query) -> Option<()> {
         return None;
     }
     let keys = batch_condition(&mut select.selection)?;
-    let calls = |column: &String, name: &&str| {
-        column
-            .match_indices(&format!("{name}("))
-            .any(|(at, _)| !column[..at].ends_with(|c: char| c.is_alphanumeric() || c == '_'))
+    let tokens = crate::model::fingerprint(&columns.join(", "));
+    let tokens: Vec<&str> = tokens.split(' ').collect();
+    let functions = || {
+        tokens
+            .windows(2)
+            .filter(|at| at[1] == "(" && at[0].starts_with(char::is_alphabetic))
+            .map(|at| at[0])
     };
-    let aggregates = columns.iter().any(|column| AGGREGATES.iter().any(|name| calls(column, name)));
+    let aggregates = functions().any(|name| AGGREGATES.contains(&name));
+    // Any other function may be an aggregate too.
+    if !aggregates && !functions().all(|name| SCALARS.contains(&name)) {
+        return None;
+    }
     let GroupByExpr::Expressions(groups, _) = &mut select.group_by else { return None };
     // Each row must say which item it is for.
     for key in keys.into_iter().rev() {
@@ -203,8 +215,8 @@ mod tests {
                 "SELECT count(*), owner FROM t WHERE owner IN (?, ?) GROUP BY owner",
             ),
             (
-                "SELECT discount(a) FROM t WHERE a IN (?)",
-                "SELECT discount(a), a FROM t WHERE a IN (?, ?)",
+                "SELECT lower(a) FROM t WHERE a IN (?)",
+                "SELECT lower(a), a FROM t WHERE a IN (?, ?)",
             ),
             (
                 "INSERT INTO t (a, b) VALUES (?, now()) RETURNING id",
@@ -225,6 +237,7 @@ mod tests {
             "SELECT * FROM t WHERE owner = ? ORDER BY day DESC LIMIT ?",
             "SELECT * FROM t WHERE a = ? OR b = ?",
             "SELECT rank() OVER (ORDER BY b) FROM t WHERE a = ?",
+            "SELECT stddev(b) FROM t WHERE a = ?",
             "SELECT * FROM t",
             "INSERT INTO t SELECT * FROM u WHERE a = ?",
             "SELECT * FROM t WHERE a = …",

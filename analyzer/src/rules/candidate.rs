@@ -62,6 +62,28 @@ impl Candidate {
         }
     }
 
+    /// One that is about all spans of its anchor.
+    pub fn of_path(
+        rule: Rule,
+        anchor: PathId,
+        confidence: Confidence,
+        confidence_reason: &'static str,
+        summary: &Summary<'_>,
+    ) -> Self {
+        let path = &summary.paths[anchor];
+        Self {
+            subjects: vec![summary.frame(anchor).name.clone()],
+            requests: path.requests,
+            calls: path.count(),
+            example: path.slowest_request.clone(),
+            ..Self::new(rule, anchor, confidence, confidence_reason)
+        }
+    }
+
+    pub fn is_a_long_wait(&self, summary: &Summary<'_>) -> bool {
+        self.endpoint_share(summary) >= summary.thresholds.wait_share.0
+    }
+
     pub fn endpoint_share(&self, summary: &Summary<'_>) -> f64 {
         self.time().share_of(summary.endpoint(self.anchor).critical)
     }
@@ -89,7 +111,7 @@ impl Candidate {
         });
         Finding {
             rule: self.rule,
-            group: endpoint.group,
+            group: Some(endpoint.group),
             endpoint: call_path[0].clone(),
             subject: self.subjects.join("; "),
             share: summary.share(self.time(), endpoint.group),
@@ -103,7 +125,7 @@ impl Candidate {
             confidence: self.confidence,
             confidence_reason: self.confidence_reason.to_owned(),
             call_path,
-            location: frames().find_map(|frame| frame.location.clone()),
+            location: summary.location(self.anchor).cloned(),
             evidence: self.evidence + &limit.unwrap_or_default(),
             fix: self.fix,
             batched_sql: self.batched_sql,
@@ -114,6 +136,43 @@ impl Candidate {
                 duration_ms: self.example.duration().as_millis(),
                 note: self.example.note.as_deref().cloned(),
             }),
+            alternatives: Vec::new(),
+        }
+    }
+}
+
+impl Finding {
+    /// One that has no share.
+    pub(super) fn observation(
+        rule: Rule,
+        endpoint: &str,
+        subject: &str,
+        confidence: Confidence,
+        reason: &str,
+    ) -> Self {
+        Self {
+            rule,
+            group: None,
+            endpoint: endpoint.into(),
+            subject: subject.to_owned(),
+            subjects: vec![subject.into()],
+            share: 0.0,
+            endpoint_share: 0.0,
+            endpoint_mean_ms: 0.0,
+            requests: 0,
+            calls_per_request: 0.0,
+            saving_ms: None,
+            saving_is_upper_bound: false,
+            confidence,
+            confidence_reason: reason.to_owned(),
+            call_path: Vec::new(),
+            location: None,
+            evidence: String::new(),
+            fix: String::new(),
+            batched_sql: Vec::new(),
+            concurrency: None,
+            items_per_second: None,
+            example: None,
             alternatives: Vec::new(),
         }
     }

@@ -3,8 +3,8 @@
 use foldhash::HashMap;
 use spanscope_format::{Nanos, Protocol};
 
-use super::TRIP;
 use super::candidate::Candidate;
+use super::{REVEAL_POOL_WAIT, TRIP};
 use crate::aggregate::{Path, PathId, Summary};
 use crate::model::Role;
 use crate::report::{Confidence, Group, Rule};
@@ -23,9 +23,8 @@ pub(super) fn candidates(summary: &Summary<'_>, unclaimed: &[Nanos]) -> Vec<Cand
     let mut places = HashMap::<_, Vec<(PathId, Nanos)>>::default();
     for (id, path) in summary.selected_paths().filter(|(id, _)| unclaimed[id.index()] > Nanos::ZERO)
     {
-        if !matches!(summary.frame(id).role, Role::StandIn | Role::Unrecorded) {
-            let place =
-                summary.paths.upwards(id).find_map(|id| summary.frame(id).location.as_ref());
+        if !matches!(summary.frame(id).role, Role::StandIn | Role::Unrecorded | Role::Wait(_)) {
+            let place = summary.location(id);
             places
                 .entry((path.endpoint, path.frame, place))
                 .or_default()
@@ -53,7 +52,8 @@ fn candidate(summary: &Summary<'_>, own_claims: Vec<(PathId, Nanos)>) -> Option<
     let children = paths().flat_map(|path| &path.children).map(|id| &summary.paths[*id]);
     let statements: u64 = children.filter(|it| it.is_timed_by_driver).map(|it| it.count()).sum();
     // Requests are ranked apart, but the one that only starts a long job is not worth a finding.
-    let is_a_trifle = requests < MANY_REQUESTS && time * 1_000 < summary.total_time();
+    let is_a_trifle =
+        (requests < MANY_REQUESTS || time / requests < TRIP) && time * 1_000 < summary.total_time();
     let per_request =
         format!("{} a {}", duration((time / requests).as_millis()), summary.noun(anchor));
     let (confidence, reason) = match waits_for_another_job(summary, anchor) {
@@ -90,7 +90,11 @@ fn candidate(summary: &Summary<'_>, own_claims: Vec<(PathId, Nanos)>) -> Option<
                     "Awaits for {per_request}, and no child span says what ({} busy).",
                     percent(busy)
                 ),
-                "Put a span around what it awaits: a call, a lock, a timer, or a connection from a pool.",
+                if statements > 0 {
+                    REVEAL_POOL_WAIT
+                } else {
+                    "Put a span around what it awaits: a call, a lock or a timer, or `spanscope::pool_span` for a pool. Give a task that it spawns the span, with `.in_current_span()`."
+                },
             ),
             None => (
                 format!("Spends {per_request} outside any child span."),

@@ -6,6 +6,7 @@ mod candidate;
 mod hotspot;
 mod loops;
 mod partition;
+mod queues;
 mod repeated_call;
 mod serial_calls;
 mod single_item_jobs;
@@ -16,13 +17,15 @@ use spanscope_format::{Nanos, Protocol};
 use self::partition::Partition;
 use crate::aggregate::{PathId, Summary};
 use crate::config::Thresholds;
+use crate::host::Process;
 use crate::model::{CallShape, Frames, NodeId, Request};
-use crate::report::{Finding, Rule};
+use crate::report::{Confidence, Finding, Rule};
 use crate::timeline::{Timing, saving};
 
 /// A driver times a statement without the trip to it: taking a connection, a thread switch,
 /// decoding. Up to this much per statement of its caller's own time is taken to be that.
 const TRIP: Nanos = Nanos::micros(250);
+const REVEAL_POOL_WAIT: &str = "It may wait for a connection, which sqlx reveals with `.acquire_time_level(LevelFilter::Debug)` on its pool options. If not, put a span around what it awaits.";
 /// Smaller causes are not replayed, which bounds the replays of one request.
 const REPLAY_SHARE: f64 = 0.005;
 
@@ -33,6 +36,8 @@ pub(crate) struct Observed<'a> {
     pub paths: &'a [PathId],
     pub frames: &'a Frames,
     pub thresholds: &'a Thresholds,
+    /// What is known so far of the process, if the input is a capture.
+    pub process: Option<&'a Process>,
 }
 
 impl Observed<'_> {
@@ -79,6 +84,7 @@ impl Observed<'_> {
 #[derive(Default)]
 pub(crate) struct Rules {
     loops: loops::Loops,
+    queues: queues::QueueRules,
     single_item_jobs: single_item_jobs::SingleItemJobs,
     repeated_call: repeated_call::RepeatedCall,
     serial_calls: serial_calls::SerialCalls,
@@ -87,6 +93,7 @@ pub(crate) struct Rules {
 impl Rules {
     pub fn observe(&mut self, seen: &Observed<'_>) {
         let calls = seen.request.ids().filter(|id| seen.call(*id).is_some()).take(2).count();
+        self.queues.observe(seen);
         if calls > 0 {
             self.single_item_jobs.observe(seen);
         }
@@ -107,6 +114,24 @@ impl Rules {
         candidates.extend(self.single_item_jobs.candidates(summary));
         candidates.extend(self.repeated_call.candidates(summary));
         candidates.extend(self.serial_calls.candidates(summary));
-        arbiter::decide(candidates, summary, all)
+        for candidate in &mut candidates {
+            let advises_concurrency =
+                matches!(candidate.rule, Rule::SerialCalls | Rule::CappedConcurrency);
+            if candidate
+                .claims
+                .iter()
+                .any(|(path, _)| self.queues.contention.limits(*path, summary))
+            {
+                candidate.fix = candidate.fix.replace(loops::OR_CONCURRENTLY, "");
+                if advises_concurrency {
+                    (candidate.confidence, candidate.confidence_reason) =
+                        (Confidence::Low, "the callee takes one call at a time");
+                }
+            }
+        }
+        candidates.extend(self.queues.candidates(summary));
+        let (mut findings, marks) = arbiter::decide(candidates, summary, all);
+        findings.extend(queues::observations(summary));
+        (findings, marks)
     }
 }

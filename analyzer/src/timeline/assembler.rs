@@ -6,7 +6,7 @@ use spanscope_format::Nanos;
 use super::fit::{Top, fit};
 use super::forest::{Forest, Linked, State};
 use super::{loose, worker};
-use crate::model::{Clocked, Frames, Request, Role};
+use crate::model::{Clocked, Frames, OUTSIDE_SPANS, Request, Role};
 
 /// A sweep links all waiting spans anew, so it waits until their number has doubled.
 const MIN_SWEEP: usize = 4_096;
@@ -215,7 +215,9 @@ impl<S: Sink> Sweep<'_, S> {
                 }
             } else if is_call && span.clocked != Clocked::Imported {
                 self.loose.push(at);
-            } else if span.clocked == Clocked::NeverEntered && span.duration() == Nanos::ZERO {
+            } else if span.clocked == Clocked::NeverEntered && span.duration() == Nanos::ZERO
+                || matches!(frames[span.frame].role, Role::Wait(_))
+            {
                 self.forest.discard(at);
             } else {
                 self.emit(Top::Span(at));
@@ -238,7 +240,7 @@ impl<S: Sink> Sweep<'_, S> {
     }
 
     fn release_loose_calls(&mut self) {
-        let frame = self.sink.frames().invented("(calls outside any span)", Role::StandIn);
+        let frame = self.sink.frames().invented(OUTSIDE_SPANS, Role::StandIn);
         for calls in loose::bursts(&self.forest, std::mem::take(&mut self.loose)) {
             if self.is_last || loose::is_over(&self.forest, &calls, self.assembler.last_end) {
                 self.emit(Top::Calls(frame, calls));

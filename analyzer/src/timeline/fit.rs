@@ -11,6 +11,7 @@
 use spanscope_format::{Nanos, Protocol};
 
 use super::forest::Forest;
+use super::waits;
 use crate::model::{Clocked, FrameId, Frames, Request, Role, Span};
 
 /// A driver's event can trail the return of its caller by a thread switch.
@@ -67,6 +68,7 @@ pub(super) fn fit(
         fitter.group_strays(next);
         next += 1;
     }
+    waits::insert(&mut fitter.spans, fitter.frames);
     Request::new(fitter.spans)
 }
 
@@ -125,6 +127,10 @@ impl Fitter<'_> {
             self.host_for(&span, parent)
         };
         let Some(host) = host else {
+            if matches!(frame.role, Role::Wait(_)) {
+                self.forest.discard(at);
+                return;
+            }
             return if is_call { self.strays.push(at) } else { self.jobs.push(Top::Span(at)) };
         };
         let (from, to) = (self.spans[host].0.start, self.spans[host].0.end);

@@ -9,6 +9,7 @@ mod replay;
 mod stages;
 #[cfg(test)]
 mod tests;
+mod waits;
 mod worker;
 
 pub(crate) use assembler::{Assembler, Orphans, Sink};

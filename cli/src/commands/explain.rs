@@ -13,7 +13,14 @@ const PAGES: &[(&str, &str)] = &pages![
     "fan-out",
     "repeated-call",
     "serial-calls",
-    "hotspot"
+    "blocking-poll",
+    "executor-queue",
+    "pool-wait",
+    "contention",
+    "shard-skew",
+    "hotspot",
+    "stalled",
+    "backlog"
 ];
 
 #[derive(clap::Args)]

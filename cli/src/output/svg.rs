@@ -21,7 +21,7 @@ pub fn render(report: &Report, view: View) -> Result<Vec<u8>> {
             (Some(rule), _) => (format!("{} [{rule}]", node.name), FINDING),
             (None, NodeKind::Call) => (node.name.to_string(), CALL),
             (None, NodeKind::Span) => (node.name.to_string(), SPAN),
-            (None, NodeKind::Unrecorded) => (node.name.to_string(), UNRECORDED),
+            (None, NodeKind::Unrecorded | NodeKind::Wait) => (node.name.to_string(), UNRECORDED),
         };
         let frame = stacks::frame(&name);
         palette.insert(&frame, color);

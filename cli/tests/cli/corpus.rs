@@ -95,3 +95,28 @@ fn corpus_hotrod_has_three_causes_and_gets_three_findings() {
     assert!((capped[1]["saving_ms"].as_f64().unwrap() - 118.0).abs() < 5.0, "{}", capped[1]);
     assert_eq!(rules(&findings("one-user-pool10")), ["hotspot", "n-plus-one", "fan-out"]);
 }
+
+#[test]
+#[ignore = "needs the corpus"]
+fn corpus_hotrods_mutex_is_found_and_only_where_it_is() {
+    let contended = |name: &str| {
+        let report = Sandbox::new().json(&[&path(name)]);
+        Vec::from_iter(
+            list(&report, "findings")
+                .filter(|it| it["rule"] == "contention")
+                .map(|it| it["subject"].clone()),
+        )
+    };
+    assert_eq!(
+        contended("hotrod/three-users.json.gz"),
+        ["SELECT * FROM customer WHERE customer_id=?"]
+    );
+    for name in [
+        "hotrod/three-users-nomutex",
+        "hotrod/one-user",
+        "hotrod/one-user-pool10",
+        "jaeger/hotel-light-load",
+    ] {
+        assert_eq!(contended(&format!("{name}.json.gz")), [] as [&str; 0], "{name}");
+    }
+}

@@ -13,10 +13,7 @@ fn the_demo_finds_what_is_planted_and_leaves_a_capture_and_a_flamegraph() {
         text.contains("n-plus-one in GET /orders") && text.contains("40 calls a request"),
         "{text}"
     );
-    assert!(
-        text.contains("cli/src/demo/shop.rs:") && text.contains("hotspot in GET /catalog"),
-        "{text}"
-    );
+    assert!(text.contains("cli/src/demo/shop.rs:") && text.contains("(most_similar)"), "{text}");
     assert!(sandbox.read("spanscope-demo.svg").ends_with(b"</svg>"));
     let capture = text.lines().find_map(|line| line.strip_prefix("Capture")).unwrap().trim();
     assert!(

@@ -24,6 +24,8 @@ pub enum Field {
     RpcService,
     RpcMethod,
     RpcStatus,
+    Pool,
+    Scheduling,
     /// `name=value` of a field that the user asked to keep in clear.
     Kept,
     /// The value of a field that the user asked to have in the span's name.
@@ -52,6 +54,7 @@ impl Field {
             "url.query" => Self::HttpQuery,
             "http.response.status_code" | "http.status_code" => Self::HttpStatus,
             "server.address" | "net.peer.name" => Self::Host,
+            "spanscope.pool" => Self::Pool,
             "rpc.service" => Self::RpcService,
             "rpc.method" => Self::RpcMethod,
             "rpc.response.status_code" | "rpc.grpc.status_code" => Self::RpcStatus,

@@ -72,6 +72,10 @@ pub enum Part {
     RpcService,
     /// An RPC method.
     RpcMethod,
+    /// The name of a pool that a connection is awaited from.
+    Pool,
+    /// Marks the delay between a wake and the poll.
+    Scheduling,
 }
 
 /// The redacted fields that say what a span is. Calls of one shape have equal labels.

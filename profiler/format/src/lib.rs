@@ -17,7 +17,8 @@ pub use chunk::{Chunk, ChunkReader, ChunkWriter, MAGIC, ReadError, VERSION, file
 pub use field::Field;
 pub use label::{Details, Label, Part, Protocol, SpanKind};
 pub use record::{
-    Call, Ending, LabelIndex, Notice, Progress, Record, RuntimeSample, Site, SiteId, SpanFields,
+    Call, Ending, GaugeSample, LabelIndex, Notice, ProcessSample, Progress, Record, RuntimeSample,
+    Site, SiteId, SpanFields,
 };
 pub use redact::{Backend, MAX_TEXT_BYTES, Redactor, redact_name};
 pub use span::{Driver, SpanDecoder, SpanEncoder, SpanFlags, SpanId, SpanRecord};

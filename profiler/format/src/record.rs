@@ -29,6 +29,10 @@ pub enum Record<'a> {
     Notice(Notice),
     /// The last record of a capture that was closed.
     End(Ending),
+    /// The depth of a queue that the program asked to have sampled.
+    Gauge(GaugeSample),
+    /// The resources of the process.
+    Process(ProcessSample),
 }
 
 /// The period that a chunk covers, and totals since the recording began.
@@ -103,6 +107,29 @@ pub struct RuntimeSample {
     pub tasks: u64,
     /// Tasks in the global queue.
     pub queue_depth: u64,
+    /// How long each probe task that ran in the interval had waited. Zero stands for a parked worker.
+    pub delays: Vec<Nanos>,
+}
+
+/// One reading of a gauge.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct GaugeSample {
+    pub name: String,
+    pub at: Nanos,
+    pub value: u64,
+    pub capacity: Option<u64>,
+}
+
+/// One reading of the process.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct ProcessSample {
+    pub at: Nanos,
+    /// CPU time since it started.
+    pub cpu: Nanos,
+    pub resident_bytes: u64,
+    pub threads: u64,
 }
 
 /// A reason why a capture holds less than its user expects.

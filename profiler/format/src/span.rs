@@ -61,20 +61,23 @@ pub struct SpanFlags {
     pub open: bool,
     /// It was entered when this record was made.
     pub running: bool,
+    /// It is a future that was waiting: when this record was made, or when it was cancelled.
+    pub suspended: bool,
 }
 
 impl SpanFlags {
     #[inline]
     fn to_byte(self) -> u8 {
-        let flags = [self.running, self.open, self.has_gaps, self.queued, self.failed];
+        let flags =
+            [self.suspended, self.running, self.open, self.has_gaps, self.queued, self.failed];
         flags.into_iter().fold(0, |byte, flag| byte << 1 | u8::from(flag))
     }
 
     #[inline]
     fn from_byte(byte: u8) -> Self {
-        let [failed, queued, has_gaps, open, running] =
-            [0, 1, 2, 3, 4].map(|at| byte >> at & 1 == 1);
-        Self { failed, queued, has_gaps, open, running }
+        let [failed, queued, has_gaps, open, running, suspended] =
+            [0, 1, 2, 3, 4, 5].map(|at| byte >> at & 1 == 1);
+        Self { failed, queued, has_gaps, open, running, suspended }
     }
 }
 

@@ -30,6 +30,9 @@ pub(super) fn candidate(members: &[(PathId, &Site)], summary: &Summary<'_>) -> O
     };
     let looper = Some(summary.frame(main.looper?)).filter(|looper| looper.role != Role::StandIn);
     let (confidence, confidence_reason) = match rule {
+        Rule::RepeatedCall if looper.is_none() => {
+            (Confidence::Low, "the calls may belong to separate requests")
+        }
         _ if looper.is_none() => (
             Confidence::Medium,
             "with no span around them, the calls may belong to separate requests",
@@ -51,7 +54,7 @@ pub(super) fn candidate(members: &[(PathId, &Site)], summary: &Summary<'_>) -> O
         saving: Some(sites().map(|site| site.saving).sum()),
         saving_is_upper_bound: matches!(rule, Rule::NPlusOne | Rule::FanOut),
         concurrency: if let Pace::Capped { limit, .. } = pace { Some(limit) } else { None },
-        fix: fix(rule, pace, summary.frame(anchor).call()?).to_owned(),
+        fix: fix(rule, pace, summary.frame(anchor).call()?),
         example: main.slowest_request.clone(),
         ..Candidate::new(rule, anchor, confidence, confidence_reason)
     };
@@ -98,7 +101,7 @@ fn how_fast(pace: Pace) -> String {
         Pace::Serial => "one after another".to_owned(),
         Pace::Capped { limit, in_waves: false } => format!("{limit} at a time"),
         Pace::Capped { limit, in_waves: true } => format!("in waves of {limit}"),
-        Pace::AllAtOnce => "all at once".to_owned(),
+        Pace::AllAtOnce => "side by side".to_owned(),
     }
 }
 
@@ -117,8 +120,8 @@ fn how_long(candidate: &Candidate) -> String {
     text
 }
 
-fn fix(rule: Rule, pace: Pace, call: CallShape) -> &'static str {
-    match (pace, call.protocol, call.effect) {
+fn fix(rule: Rule, pace: Pace, call: CallShape) -> String {
+    let fix = match (pace, call.protocol, call.effect) {
         _ if rule == Rule::RepeatedCall => repeated_call::FIX,
         (Pace::Capped { in_waves: true, .. }, ..) => {
             "Each wave waits for its slowest call. If the callee can take it, start them all together; or send all items in one call."
@@ -134,10 +137,11 @@ fn fix(rule: Rule, pace: Pace, call: CallShape) -> &'static str {
             "Send the commands in one pipeline, or use a command that takes many keys."
         }
         (Pace::Serial, ..) => {
-            "Send all items in one call or, if the service has none for that, make the calls concurrently."
+            return format!("Send all items in one call.{}", super::OR_CONCURRENTLY);
         }
         _ => {
             "Send all items in one call, which spares the callee and does not wait for the slowest of many."
         }
-    }
+    };
+    fix.to_owned()
 }

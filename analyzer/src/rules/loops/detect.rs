@@ -5,9 +5,13 @@ use spanscope_format::Nanos;
 
 use super::pace::Pace;
 use super::runs::{Arguments, Run, runs, waits_for};
-use super::trips::{self, TRIP_WAITING};
+use super::trips;
 use crate::model::{Clocked, Effect, NodeId};
-use crate::rules::{Observed, Partition};
+use crate::rules::{Observed, Partition, TRIP};
+
+/// The least mean pause of a poll whose arguments are seen to be the same, and of one whose are not.
+const POLL_PAUSE: Nanos = Nanos::millis(1);
+const BLIND_POLL_PAUSE: Nanos = Nanos::millis(25);
 
 pub(super) struct Loop {
     pub runs: Vec<Run>,
@@ -81,21 +85,32 @@ fn as_loop(runs: Vec<Run>, seen: &Observed<'_>) -> Result<Loop, Vec<NodeId>> {
     let holder = runs.iter().map(|run| run.holder).min().unwrap_or_default();
     let between = trips::between(ids().collect(), holder, seen);
 
-    // A poll asks the same thing again after a pause.
-    let pause = between.total();
+    // A poll or a retry asks the same thing again after a pause.
     let is_crowded = calls().any(|call| call.clocked == Clocked::ByDriver { crowded: true });
-    let is_paced = pause >= calls().map(|call| call.duration()).sum::<Nanos>() * 4
-        && pause >= TRIP_WAITING * (calls().count() as u64 - 1);
-    let may_be_the_same = runs.iter().all(|run| run.arguments != Arguments::Different);
-    if pace == Pace::Serial && is_paced && !is_crowded && may_be_the_same {
+    let has = |arguments| runs.iter().any(|run| run.arguments == arguments);
+    let (ratio, pause) =
+        if has(Arguments::Unseen) { (4, BLIND_POLL_PAUSE) } else { (1, POLL_PAUSE) };
+    let least = (calls().map(|call| call.duration()).sum::<Nanos>() * ratio)
+        .max(pause * (calls().count() as u64 - 1));
+    if pace == Pace::Serial
+        && !is_crowded
+        && !has(Arguments::Different)
+        && between.waiting() >= least
+    {
         return Err(ids().collect());
     }
-    let by_driver = calls().filter(|call| matches!(call.clocked, Clocked::ByDriver { .. })).count();
+
+    let statements = || calls().filter(|call| matches!(call.clocked, Clocked::ByDriver { .. }));
+    let count = statements().count() as u64;
+    // A pool pings its connection, which takes no longer than the quickest statement.
+    let ping = statements().map(|call| call.duration()).min().unwrap_or_default();
+    // Calls that compete for connections or permits can wait for any time.
     let compete = match pace {
         Pace::Serial => is_crowded,
         Pace::Capped { .. } if runs.iter().all(|run| seen.call(run.paced[0]).is_some()) => true,
-        _ => by_driver > 0,
+        _ => count > 0,
     };
-    let trips = between.trips(by_driver as u64, compete);
+    let trips =
+        between.trips(TRIP * count, if compete { Nanos::MAX } else { (TRIP + ping) * count });
     Ok(Loop { runs, holder, pace, trips })
 }

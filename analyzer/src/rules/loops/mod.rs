@@ -22,6 +22,10 @@ use super::{Observed, Partition};
 use crate::aggregate::{PathId, Summary};
 use crate::model::{NodeId, Request, Span};
 
+/// The part of the advice for a loop that does not hold for a contended callee.
+pub(super) const OR_CONCURRENTLY: &str =
+    " If the service has none for that, make the calls concurrently.";
+
 /// The loops through one call site, over all requests.
 #[derive(Default)]
 struct Site {

@@ -10,7 +10,7 @@ use std::collections::BinaryHeap;
 
 use spanscope_format::Nanos;
 
-use crate::model::{NodeId, Request, Span, are_serial};
+use crate::model::{NodeId, Request, Span, are_serial, covered};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Pace {
@@ -57,7 +57,9 @@ fn cap(spans: &[&Span]) -> Option<Pace> {
     }
     let held_back = spans.len() - limit;
     let start_together = (spans[limit - 1].start - spans[0].start) * 2 <= mean;
-    let in_waves = limit > 1 && waves == spans.len().div_ceil(limit);
+    // Calls of equal length run in waves under any cap. A barrier shows in the lanes that stand idle.
+    let used = (mean * spans.len() as u64).share_of(covered(spans.iter().copied()) * limit as u64);
+    let in_waves = limit > 1 && waves == spans.len().div_ceil(limit) && used < 0.8;
     (held_back > 0 && start_together && (in_waves || prompt * 2 > held_back))
         .then_some(Pace::Capped { limit: limit as u32, in_waves })
 }

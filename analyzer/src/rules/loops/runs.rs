@@ -27,7 +27,7 @@ pub(super) struct Run {
 pub(super) fn runs(seen: &Observed<'_>) -> Vec<Run> {
     let (request, min_calls) = (seen.request, seen.thresholds.loop_calls.0);
     let scopes = seen.scopes();
-    let calls = request.ids().filter(|id| seen.call(*id).is_some());
+    let calls = request.ids().filter(|id| seen.call(*id).is_some_and(|call| !call.is_set_up));
     let mut calls: Vec<_> = calls.map(|id| (scopes[id], seen.paths[id], id)).collect();
     calls.sort_unstable();
 
@@ -39,8 +39,17 @@ pub(super) fn runs(seen: &Observed<'_>) -> Vec<Run> {
         let chains: Vec<&[NodeId]> = calls.chunk_by(|a, b| waits_for(request, *a, *b)).collect();
         // A few parallel shards each have a loop of their own.
         if (chains.len() - 1) * min_calls.max(3) < calls.len() {
-            let long = chains.into_iter().filter(|chain| chain.len() >= min_calls);
-            runs.extend(long.map(|chain| run(chain, (Pace::Serial, chain.to_vec()), seen)));
+            // A driver's report can trail into the next call, which must not split the loop.
+            let mut whole: Vec<Vec<NodeId>> = Vec::new();
+            for chain in chains {
+                match whole.last_mut() {
+                    Some(last) if last.len().min(chain.len()) < min_calls => last.extend(chain),
+                    _ => whole.push(chain.to_vec()),
+                }
+            }
+            runs.extend(
+                whole.into_iter().map(|chain| run(&chain, (Pace::Serial, chain.clone()), seen)),
+            );
         } else {
             runs.push(run(&calls, pace::of_overlapping(request, &calls), seen));
         }

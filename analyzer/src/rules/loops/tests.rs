@@ -308,3 +308,26 @@ fn in_a_pipeline_the_slow_reader_is_named_and_not_the_waiting_writer() {
     // The writer's own 200 ms remain.
     assert_eq!(report.findings[0].saving_ms, Some(800.0));
 }
+
+#[test]
+fn other_waiting_in_a_loop_is_not_promised_as_a_saving() {
+    let calls = every(2_100, 0, 20, |_, at| sql(BY_ID, at, at + 100).timed_by_driver());
+    let report = report([server("GET /a", 0, 42_000).busy(0).with(calls).in_micros()]);
+    assert_eq!(findings(&report), [(Rule::Hotspot, "GET /a", 79), (NPlusOne, BY_ID, 21)]);
+}
+
+#[test]
+fn work_between_the_calls_does_not_make_a_poll_but_a_backoff_does() {
+    assert_eq!(
+        loops(&request(100, every(10, 0, 10, |_, at| sql(BY_ID, at, at + 1)))),
+        [(BY_ID, 10.0)]
+    );
+    let tries = every(0, 0, 6, |n, _| user(1, n * 3 + (1 << n), n * 3 + (1 << n) + 3));
+    assert!(request(50, tries).findings.iter().all(|it| it.rule == Rule::Hotspot));
+}
+
+#[test]
+fn a_report_that_trails_into_the_next_call_loses_no_call() {
+    let calls = every(2, 0, 20, |n, at| sql(BY_ID, at, at + if n == 1 { 3 } else { 2 }));
+    assert_eq!(loops(&request(40, calls)), [(BY_ID, 20.0)]);
+}

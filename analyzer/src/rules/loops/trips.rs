@@ -7,10 +7,7 @@ use foldhash::HashSet;
 use spanscope_format::Nanos;
 
 use crate::model::NodeId;
-use crate::rules::{Observed, TRIP};
-
-/// In a loop, a [`TRIP`] may also wait this long for a thread or a connection.
-pub(super) const TRIP_WAITING: Nanos = Nanos::millis(5);
+use crate::rules::Observed;
 
 struct OwnTime {
     span: NodeId,
@@ -56,24 +53,20 @@ pub(super) fn between(calls: Vec<NodeId>, holder: NodeId, seen: &Observed<'_>) -
 }
 
 impl Between {
-    pub fn total(&self) -> Nanos {
-        self.0.iter().map(|own| own.computing + own.waiting).sum()
+    /// The time in which the loop awaited something.
+    pub fn waiting(&self) -> Nanos {
+        self.0.iter().map(|own| own.waiting).sum()
     }
 
-    /// The part that is small enough to be the trips of this many statements. Calls that `compete`
-    /// for connections or permits can wait for any time.
-    pub fn trips(self, statements: u64, compete: bool) -> Vec<(NodeId, Nanos)> {
-        let counts_computing =
-            self.0.iter().map(|own| own.computing).sum::<Nanos>() <= TRIP * statements;
-        let counts_waiting = compete
-            || self.0.iter().map(|own| own.waiting).sum::<Nanos>() <= TRIP_WAITING * statements;
-        let trips = self.0.into_iter().map(|own| {
-            (
-                own.span,
-                own.computing * u64::from(counts_computing)
-                    + own.waiting * u64::from(counts_waiting),
-            )
-        });
+    /// As much of it as can be trips. Anything beyond is other work that the loop does per item.
+    pub fn trips(self, most_computing: Nanos, most_waiting: Nanos) -> Vec<(NodeId, Nanos)> {
+        let computing =
+            most_computing.share_of(self.0.iter().map(|own| own.computing).sum()).min(1.0);
+        let waiting = most_waiting.share_of(self.waiting()).min(1.0);
+        let trips = self
+            .0
+            .into_iter()
+            .map(|own| (own.span, own.computing.scaled(computing) + own.waiting.scaled(waiting)));
         trips.filter(|(_, time)| *time > Nanos::ZERO).collect()
     }
 }

@@ -122,6 +122,7 @@ impl SerialCalls {
 enum Grade {
     Ordered,
     Dependent,
+    OneConnection,
     Unseen,
     Independent,
 }
@@ -163,10 +164,9 @@ impl RowSums {
     ) -> Vec<(Range<usize>, Grade)> {
         let is_ordered = |at: usize| self.steps[at].ordered * CHANCE >= self.rows;
         // SQLite reports no transactions, but one keeps its connection where a pool would rotate.
-        let stays_connected = |at: usize| {
-            (self.rows - self.steps[at].on_previous_connection) * CHANCE < self.rows
-                && (has_pool || self.is_beside_write)
-        };
+        let is_on_one =
+            |at: usize| (self.rows - self.steps[at].on_previous_connection) * CHANCE < self.rows;
+        let stays_connected = |at: usize| is_on_one(at) && (has_pool || self.is_beside_write);
         // A value that stays the same while the inputs change is a constant, not a result.
         let needs_a_result = |at: usize| {
             let step = &self.steps[at];
@@ -189,7 +189,11 @@ impl RowSums {
                 let is_proven = self.rows > 1 && steps[1..].iter().all(is_proven);
                 groups.push((
                     range(steps),
-                    if is_proven { Grade::Independent } else { Grade::Unseen },
+                    match is_proven {
+                        _ if is_on_one(steps[1]) => Grade::OneConnection,
+                        true => Grade::Independent,
+                        false => Grade::Unseen,
+                    },
                 ));
             }
             if groups.len() == before {
@@ -267,6 +271,11 @@ impl Group {
                 Confidence::Medium,
                 "none is seen to write or to use another's result, but not all can be seen",
             ),
+            Grade::OneConnection => {
+                fix +=
+                    " They ran on one connection: if that is a transaction, they cannot be joined.";
+                (Confidence::Medium, "SQLite does not report transactions")
+            }
             Grade::Dependent => (
                 Confidence::Low,
                 "a later call uses a value that first appears after an earlier one ended",

@@ -13,6 +13,9 @@ pub fn run(command: &mut Command) -> io::Result<u8> {
     use signal_hook::iterator::SignalsInfo;
     use signal_hook::iterator::exfiltrator::WithOrigin;
 
+    /// A signal is held for as long as the recorder may take to write what it has.
+    const LAST_WRITE: std::time::Duration = std::time::Duration::from_millis(250);
+
     let watched = [SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2];
     let mut signals = SignalsInfo::<WithOrigin>::new(watched)?;
     let mut child = command.spawn()?;
@@ -24,6 +27,7 @@ pub fn run(command: &mut Command) -> io::Result<u8> {
         // would cut its graceful shutdown short.
         let sent = signals.wait().filter(|it| it.signal != SIGCHLD && it.process.is_some());
         for signal in sent.filter_map(|it| Signal::from_named_raw(it.signal)) {
+            std::thread::sleep(LAST_WRITE);
             kill_process(Pid::from_child(&child), signal)?;
         }
     };

@@ -53,7 +53,9 @@ impl Run {
                  `spanscope::init()` at the top of `main`, and see that SPANSCOPE_OUT reaches the \
                  process (sudo and containers drop it)."
             ));
-        } else if let Err(error) = self.present(&folder, options) {
+        } else if let Err(error) =
+            self.present(&folder, Options { were_stopped: status > 128, ..options })
+        {
             tell(format_args!("{error:#}"));
             tell(format_args!("the capture is kept in {}", folder.display()));
             return Ok(ExitCode::from(if status == 0 { FAILURE } else { status }));

@@ -6,10 +6,10 @@ use super::page::{BOLD, CODE, DIM, FINDING, Page, shortened};
 
 const INDENT: &str = "    ";
 
-pub fn write(page: &mut Page, title: &str, report: &Report, group: Group) {
+pub fn write(page: &mut Page, title: &str, report: &Report, group: Option<Group>) {
     page.heading(title);
     let findings: Vec<_> = report.findings.iter().filter(|it| it.group == group).collect();
-    if findings.is_empty() {
+    if findings.is_empty() && group.is_some() {
         page.line("Nothing stands out. --tree shows where the time goes, --all smaller findings.");
     }
     for (at, finding) in findings.iter().take(page.top).enumerate() {
@@ -33,9 +33,11 @@ pub fn write(page: &mut Page, title: &str, report: &Report, group: Group) {
 
 fn write_one(page: &mut Page, rank: usize, finding: &Finding) {
     let Finding { rule, endpoint, confidence, confidence_reason, .. } = finding;
-    let share = percent(finding.share);
-    let title =
-        format!("{BOLD}{share}{BOLD:#} {FINDING}{rule}{FINDING:#} in {}", shortened(endpoint));
+    let share = finding
+        .group
+        .map(|_| format!("{BOLD}{}{BOLD:#} ", percent(finding.share)))
+        .unwrap_or_default();
+    let title = format!("{share}{FINDING}{rule}{FINDING:#} in {}", shortened(endpoint));
     page.paragraph(&format!("{rank:>2}. "), &title);
     for subject in &finding.subjects {
         page.paragraph(INDENT, &format!("{CODE}{}{CODE:#}", shortened(subject)));
@@ -48,6 +50,9 @@ fn write_one(page: &mut Page, rank: usize, finding: &Finding) {
             page.paragraph(&label("where"), &shortened(&finding.call_path.join(" › ")));
         }
         None => {}
+    }
+    if finding.group.is_none() && finding.location.is_some() && finding.call_path.len() > 1 {
+        page.paragraph(&label("call path"), &shortened(&finding.call_path.join(" › ")));
     }
     page.paragraph(&label("evidence"), &finding.evidence);
     page.paragraph(&label("fix"), &finding.fix);
@@ -75,5 +80,5 @@ fn write_one(page: &mut Page, rank: usize, finding: &Finding) {
 fn saving(finding: &Finding) -> Option<String> {
     let bound = if finding.saving_is_upper_bound { "up to" } else { "about" };
     let (saving, whole) = (duration(finding.saving_ms?), duration(finding.endpoint_mean_ms));
-    Some(format!("{bound} {saving} of {whole} a {}", finding.group.noun()))
+    Some(format!("{bound} {saving} of {whole} a {}", finding.group?.noun()))
 }

@@ -2,6 +2,7 @@
 
 mod findings;
 mod page;
+mod queues;
 mod tables;
 mod tail;
 mod tree;
@@ -75,14 +76,22 @@ pub fn render(report: &Report, detail: &Detail, width: usize) -> String {
         } else {
             format!("FINDINGS IN {}S", group.noun().to_uppercase())
         };
-        findings::write(&mut page, &title, report, group);
+        findings::write(&mut page, &title, report, Some(group));
+    }
+    if report
+        .findings
+        .iter()
+        .chain(report.silenced.iter().map(|it| &it.finding))
+        .any(|it| it.group.is_none())
+    {
+        findings::write(&mut page, "ALSO SEEN", report, None);
     }
     for &(group, _) in &groups {
         tables::endpoints(&mut page, report, group);
         tail::write(&mut page, report, group);
         tables::statements(&mut page, report, group);
     }
-    tables::queues(&mut page, report);
+    queues::write(&mut page, report);
     if detail.tree {
         groups.iter().for_each(|&(group, _)| tree::write(&mut page, report, group));
     }

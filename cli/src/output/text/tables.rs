@@ -50,19 +50,6 @@ pub fn statements(page: &mut Page, report: &Report, group: Group) {
     );
 }
 
-pub fn queues(page: &mut Page, report: &Report) {
-    let rows = report.queues.iter().map(|it| {
-        let [p50, p99, max, tasks] =
-            [it.depth_p50, it.depth_p99, it.depth_max, it.tasks_max].map(count);
-        (it.name.clone(), [count(it.workers.into()), percent(it.load), p50, p99, max, tasks])
-    });
-    page.table(
-        "QUEUES",
-        ["workers", "load", "depth p50", "p99", "max", "most tasks"],
-        rows.collect(),
-    );
-}
-
 pub fn with_service(name: &str, service: Option<&str>) -> String {
     service.map_or(name.to_owned(), |service| format!("{name} ({service})"))
 }

@@ -64,6 +64,8 @@ impl Redactor {
             Field::Kind => label.kind = SpanKind::parse(text),
             Field::Name => label.set(Part::Name, redact_name(text)),
             Field::Qualifier => label.set(Part::Qualifier, text),
+            Field::Pool => label.set(Part::Pool, redact_name(text)),
+            Field::Scheduling => label.set(Part::Scheduling, ""),
             Field::Kept => details.kept.push(text.to_owned()),
             Field::Status => details.failed |= is("error") || is("status_code_error"),
             Field::Error => details.failed |= !is("false"),

@@ -3,6 +3,8 @@
 use super::url;
 
 const MAX_WORD_BYTES: usize = 32;
+const MAX_LETTERS: usize = 15;
+const MAX_CONSONANTS: usize = 5;
 const MAX_NAME_BYTES: usize = 256;
 
 /// Whether text reads as part of a route or key: `orders`, `line-items`, `getUser`, `v2`.
@@ -22,6 +24,14 @@ pub(super) fn is_plain_word(text: &str) -> bool {
     bytes.len() <= MAX_WORD_BYTES
         && bytes.iter().all(|byte| byte.is_ascii_alphabetic() || b"-_".contains(byte))
         && capitals_start_words
+        && can_be_said(text)
+}
+
+/// A token of small letters alone has longer runs of them, or of consonants, than any word.
+fn can_be_said(text: &str) -> bool {
+    let longest_run = |is_in: fn(char) -> bool| text.split(|c| !is_in(c)).map(str::len).max();
+    longest_run(|c| c.is_ascii_lowercase()) <= Some(MAX_LETTERS)
+        && longest_run(|c| c.is_ascii_lowercase() && !"aeiouy".contains(c)) <= Some(MAX_CONSONANTS)
 }
 
 /// Whether text is a value even where a name is expected: a number, an id, an address.

@@ -25,7 +25,14 @@ fn any_span() -> impl Strategy<Value = SpanRecord> {
             driver: Driver::task(parent % 2),
             thread: thread % 2,
             args,
-            flags: SpanFlags { failed, queued: was_queued, has_gaps, open, running },
+            flags: SpanFlags {
+                failed,
+                queued: was_queued,
+                has_gaps,
+                open,
+                running,
+                suspended: !unseen,
+            },
         }
     })
 }

@@ -33,6 +33,7 @@ fn literals_placeholders_lists_and_comments_fold_in_every_dialect() {
         ("\u{feff}SELECT a\r\nFROM t WHERE b IN (1, 2, 3)", "SELECT a FROM t WHERE b IN (?)"),
         ("SELECT a FROM t WHERE (b, c) IN ((1, 2), (3, 4))", "SELECT a FROM t WHERE (b, c) IN (?)"),
         ("INSERT INTO t (a, b) VALUES (1, NULL), (2, 'x')", "INSERT INTO t (a, b) VALUES (?, ?)"),
+        ("PRAGMA key = word", "PRAGMA key = ?"),
         ("SELECT $tag$ text $tag$, E'a\\'b'", "SELECT ?, ?"),
         (
             "SELECT \"t\".\"a\" FROM \"t\" WHERE \"b\" = 1",
@@ -70,6 +71,7 @@ fn urls_lose_credentials_ids_and_queries() {
         ("https://ann:p/w@api.test/users/ann", "GET api.test/users/{id}"),
         ("http://api.test/v2/files/3f2b8c1e-77aa/search", "GET api.test/v2/files/{id}/search"),
         ("http://api.test/reset/ann@mail.test", "GET api.test/reset/{id}"),
+        ("http://api.test/hook/sekretabcdefghijklmn/xkcdqrtz", "GET api.test/hook/{id}/{id}"),
         ("http://api.test", "GET api.test/"),
     ];
     check(&cases, |url| {

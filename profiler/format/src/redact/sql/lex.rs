@@ -191,6 +191,14 @@ fn append(pieces: &mut Vec<Piece>, mut piece: Piece) {
     {
         piece.kind = Kind::Literal;
     }
+    // A setting, such as SQLCipher's key, can be a bare word.
+    let is_setting = pieces.first().is_some_and(|verb| verb.is_any(&["PRAGMA", "SET"]));
+    if is_setting
+        && piece.kind == Kind::Word
+        && before(1).is_some_and(|last| last.is_any(&["=", "TO", "("]))
+    {
+        piece.kind = Kind::Literal;
+    }
     // Oracle takes a password as a bare word.
     if before(2).is_some_and(|word| word.is("IDENTIFIED"))
         && before(1).is_some_and(|by| by.is("BY"))

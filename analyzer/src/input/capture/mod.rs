@@ -1,22 +1,31 @@
 //! Reads spanscope's own captures.
 
+mod labels;
+mod unfinished;
+
 use std::io::Read;
 use std::ops::Range;
 
 use foldhash::HashMap;
 use spanscope_format::{
-    Call, Chunk, ChunkReader, Details, Ending, Label, LabelIndex, Nanos, Notice, Progress, Record,
-    SiteId, SpanDecoder, SpanFields, SpanId, SpanRecord,
+    Call, Chunk, ChunkReader, Details, Ending, LabelIndex, Nanos, Notice, Progress, Record, SiteId,
+    SpanDecoder, SpanFields, SpanId, SpanRecord,
 };
 
+use self::labels::{LabelId, Labels};
+use self::unfinished::Pending;
 use crate::InputProblem;
 use crate::analysis::Analysis;
-use crate::model::{Clocked, FrameId, Span};
+use crate::model::{Clocked, FrameId, Role, Span, Wait};
 use crate::text::{counted, duration};
 use crate::timeline::{Assembler, Linked, Orphans, Sink, State};
 
 /// Statements that follow one another this closely, on average, may have queued for a connection.
-const CROWDED_INTERVAL: Nanos = Nanos::millis(1);
+const CROWDED_INTERVAL: Nanos = Nanos::micros(350);
+
+/// sqlx counts its ping as a part of getting a connection, so a wait must be longer than this, and
+/// twice the shortest.
+const MIN_POOL_WAIT: Nanos = Nanos::micros(500);
 
 pub(super) fn read(
     name: &str,
@@ -24,7 +33,7 @@ pub(super) fn read(
     analysis: &mut Analysis,
 ) -> Result<(), InputProblem> {
     let mut reader = ChunkReader::open(source)?;
-    let mut capture = Capture::new(analysis);
+    let mut capture = Capture::new(name, analysis);
     while let Some(mut chunk) = reader.next_chunk()? {
         let Some(Some(Record::Progress(progress))) = chunk.next() else {
             capture.unreadable_chunks += 1;
@@ -32,7 +41,8 @@ pub(super) fn read(
         };
         // Captures that were joined with `cat` reuse each other's ids.
         if capture.progress.as_ref().is_some_and(|known| known.origin != progress.origin) {
-            std::mem::replace(&mut capture, Capture::new(analysis)).finish(name, 0, analysis);
+            capture.finish(name, 0, analysis);
+            capture = Capture::new(name, analysis);
         }
         if capture.read_chunk(progress, chunk, analysis).is_none() {
             capture.unreadable_chunks += 1;
@@ -40,43 +50,6 @@ pub(super) fn read(
     }
     capture.finish(name, reader.skipped_bytes(), analysis);
     Ok(())
-}
-
-/// A label's place in [`Labels`].
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct LabelId(usize);
-
-#[derive(Default)]
-struct Labels {
-    all: Vec<Label>,
-    ids: HashMap<Label, LabelId>,
-    merged: HashMap<(LabelId, LabelId), LabelId>,
-    frames: HashMap<(FrameId, LabelId), FrameId>,
-}
-
-impl Labels {
-    fn intern(&mut self, label: Label) -> LabelId {
-        *self.ids.entry(label).or_insert_with_key(|label| {
-            self.all.push(label.clone());
-            LabelId(self.all.len() - 1)
-        })
-    }
-
-    fn merge(&mut self, earlier: LabelId, later: LabelId) -> LabelId {
-        if let Some(merged) = self.merged.get(&(earlier, later)) {
-            return *merged;
-        }
-        let mut label = self.all[earlier.0].clone();
-        label.merge(&self.all[later.0]);
-        let merged = self.intern(label);
-        self.merged.insert((earlier, later), merged);
-        merged
-    }
-
-    fn frame(&mut self, plain: FrameId, label: LabelId, analysis: &mut Analysis) -> FrameId {
-        let make = || analysis.frames().labelled(plain, &self.all[label.0]);
-        *self.frames.entry((plain, label)).or_insert_with(make)
-    }
 }
 
 struct Capture {
@@ -89,7 +62,8 @@ struct Capture {
     /// Waiting spans before this index came from the last chunk but one, or earlier.
     older_spans: usize,
     driver_frame: FrameId,
-    runtimes: HashMap<u32, usize>,
+    pending: Pending,
+    shortest_pool_wait: Nanos,
     records: u64,
     notices: Vec<Notice>,
     ending: Option<Ending>,
@@ -100,7 +74,8 @@ struct Capture {
 }
 
 impl Capture {
-    fn new(analysis: &mut Analysis) -> Self {
+    fn new(name: &str, analysis: &mut Analysis) -> Self {
+        analysis.begin_process(name);
         Self {
             assembler: analysis.assembler(Orphans::Unfinished),
             progress: None,
@@ -109,7 +84,8 @@ impl Capture {
             fields: HashMap::default(),
             older_spans: 0,
             driver_frame: analysis.frames().plain("statement", None, None, None),
-            runtimes: HashMap::default(),
+            pending: Pending::default(),
+            shortest_pool_wait: Nanos::MAX,
             records: 0,
             notices: Vec::new(),
             ending: None,
@@ -132,6 +108,7 @@ impl Capture {
             self.lost.push(origin + reached..origin + progress.since);
         }
         analysis.set_origin(Some(origin));
+        self.pending.advance(progress.since);
         self.progress = Some(progress);
         self.notices.clear();
         self.older_spans = self.assembler.waiting.len();
@@ -152,10 +129,12 @@ impl Capture {
                 Record::Fields(fields) => self.add_fields(label(fields.label)?, fields),
                 Record::Call(call) => self.add_call(label(call.label)?, call, origin, analysis),
                 Record::Runtime(sample) => {
-                    let queue =
-                        self.runtimes.entry(sample.runtime).or_insert_with(|| analysis.new_queue());
-                    analysis.sample_queue(*queue, &sample);
+                    analysis.sampled(sample.at, |it| it.add_runtime_sample(&sample, origin))
                 }
+                Record::Gauge(sample) => {
+                    analysis.sampled(sample.at, |it| it.add_gauge_sample(&sample))
+                }
+                Record::Process(sample) => analysis.sampled(sample.at, |it| it.add_sample(sample)),
                 Record::Notice(notice) => self.notices.push(notice),
                 Record::End(ending) => self.ending = Some(ending),
                 Record::Follows { .. } => {}
@@ -175,6 +154,9 @@ impl Capture {
             start: origin + record.start,
             end: origin + record.end,
             busy: record.busy,
+            queued: if record.flags.queued { record.start - record.created } else { Nanos::ZERO },
+            longest_entry: record.longest_entry,
+            entries: record.entries,
             clocked: if record.entries == 0 { Clocked::NeverEntered } else { Clocked::Entered },
             driver: record.driver,
             args: record.args,
@@ -182,6 +164,7 @@ impl Capture {
             has_gaps: record.flags.has_gaps,
             ..Span::default()
         };
+        self.pending.note(&record, span.frame);
         let running = record.flags.running;
         let state = if record.flags.open { State::Open { running } } else { State::Closed };
         let parent = record.parent.map(|parent| parent.0);
@@ -208,11 +191,22 @@ impl Capture {
             driver: call.driver,
             ..Span::default()
         };
+        self.records += 1;
+        match analysis.frames()[span.frame].role {
+            Role::Wait(kind) => {
+                span.clocked = Clocked::Imported;
+                if kind == Wait::Pool {
+                    self.shortest_pool_wait = self.shortest_pool_wait.min(call.duration);
+                    if call.duration < MIN_POOL_WAIT.max(self.shortest_pool_wait * 2) {
+                        return;
+                    }
+                }
+            }
+            _ => self.has_quick_statements |= call.duration < Nanos::millis(1_000),
+        }
         span.add_details(&call.details);
         let parent = call.parent.map(|parent| parent.0);
         self.assembler.push(Linked::new(None, parent, span, State::Closed));
-        self.has_quick_statements |= call.duration < Nanos::millis(1_000);
-        self.records += 1;
     }
 
     fn mark_crowding(&mut self) {
@@ -238,6 +232,7 @@ impl Capture {
             let id = id.map(SpanId).filter(|_| !self.fields.is_empty());
             if let Some((label, details)) = id.and_then(|id| self.fields.get(&id)) {
                 span.frame = self.labels.frame(span.frame, *label, analysis);
+                id.into_iter().for_each(|id| self.pending.rename(id.0, span.frame));
                 if settles {
                     span.add_details(details);
                     id.and_then(|id| self.fields.remove(&id));
@@ -267,9 +262,16 @@ impl Capture {
         }
         self.settle(usize::MAX, analysis);
         let mut warnings = self.losses(skipped_bytes, progress.until);
+        self.pending.advance(progress.until);
+        let unfinished = self.pending.finish(progress.origin, progress.until);
         let is_complete = warnings.is_empty();
+        let is_expected = analysis.were_stopped() && self.ending.is_none() && skipped_bytes == 0;
+        if is_expected {
+            warnings.clear();
+        }
         let leftovers = self.assembler.finish(analysis);
-        if leftovers.unfinished > 0 {
+        analysis.end_process(unfinished);
+        if leftovers.unfinished > 0 && !is_expected {
             let spans = counted(leftovers.unfinished, "span");
             match warnings.last_mut() {
                 Some(loss) => {

@@ -1,0 +1,53 @@
+//! Gives waits for a thread their place in a request's tree, so that their time is counted once.
+
+use spanscope_format::Nanos;
+
+use crate::model::{Frames, Role, Span, Wait};
+
+/// Waking an idle thread takes less, and is no queue.
+const MIN_WAIT: Nanos = Nanos::micros(200);
+
+/// `spans` has each span with the index of its parent, which comes before it.
+pub(super) fn insert(spans: &mut Vec<(Span, usize)>, frames: &mut Frames) {
+    move_into_what_they_stretched(spans, frames);
+    for at in 0..spans.len() {
+        let (span, parent) = &spans[at];
+        if span.queued < MIN_WAIT.max(span.duration() / 100) {
+            continue;
+        }
+        let (frame, parent, end) = (frames.queued(span.frame), *parent, span.start);
+        let mut start = end - span.queued;
+        if at == 0 {
+            // Whoever asked for a request waits for it from its creation.
+            spans[0].0.start = start;
+        } else {
+            start = start.max(spans[parent].0.start);
+        }
+        spans.push((Span { frame, start, end, ..Span::default() }, parent));
+    }
+}
+
+/// A delay is reported by the outermost future, but lies within the call that was being awaited.
+fn move_into_what_they_stretched(spans: &mut [(Span, usize)], frames: &Frames) {
+    let is_delay = |span: &Span| frames[span.frame].role == Role::Wait(Wait::Scheduling);
+    let mut delays: Vec<usize> = (0..spans.len()).filter(|at| is_delay(&spans[*at].0)).collect();
+    if delays.is_empty() {
+        return;
+    }
+    delays.sort_by_key(|at| spans[*at].0.start);
+    for host in 1..spans.len() {
+        let (Span { start, end, .. }, parent) = spans[host];
+        if is_delay(&spans[host].0) {
+            continue;
+        }
+        let first = delays.partition_point(|at| spans[*at].0.start < start);
+        for &delay in &delays[first..] {
+            if spans[delay].0.end > end {
+                break;
+            }
+            if spans[delay].1 == parent {
+                spans[delay].1 = host;
+            }
+        }
+    }
+}
