@@ -192,13 +192,16 @@ impl<S: Sink> Sweep<'_, S> {
     fn is_in_flight(&mut self, at: usize) -> bool {
         let is_served = self.role(at) == Role::Server;
         let Linked { span, state, .. } = &self.forest.spans[at];
-        let is_own_open_span = |child: usize| {
+        // A span that is only held open, as by SQLite's thread, has ended. One that a task entered just
+        // once may be either.
+        let is_own_pending_span = |child: usize| {
             let child = &self.forest.spans[child];
-            child.is_open() && child.span.driver == span.driver
+            matches!(child.state, State::Open { running, suspended } if running || suspended)
+                && child.span.driver == span.driver
         };
         is_served
-            && matches!(*state, State::Open { running }
-                if running || self.forest.children(at).any(is_own_open_span))
+            && matches!(*state, State::Open { running, suspended }
+    if running || suspended && span.entries > 1 || self.forest.children(at).any(is_own_pending_span))
     }
 
     fn release_jobs(&mut self, root: usize) {

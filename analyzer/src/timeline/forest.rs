@@ -10,7 +10,7 @@ use crate::model::{Clocked, Frames, Role, Span};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum State {
     /// It had not closed when it was recorded. A later record replaces it.
-    Open { running: bool },
+    Open { running: bool, suspended: bool },
     /// It has closed, but some of its descendants may not have been read.
     Closed,
     /// All of it has been read.

@@ -9,7 +9,7 @@ use std::ops::Range;
 use foldhash::HashMap;
 use spanscope_format::{
     Call, Chunk, ChunkReader, Details, Ending, LabelIndex, Nanos, Notice, Progress, Record, SiteId,
-    SpanDecoder, SpanFields, SpanId, SpanRecord,
+    SpanDecoder, SpanFields, SpanFlags, SpanId, SpanRecord,
 };
 
 use self::labels::{LabelId, Labels};
@@ -165,8 +165,9 @@ impl Capture {
             ..Span::default()
         };
         self.pending.note(&record, span.frame);
-        let running = record.flags.running;
-        let state = if record.flags.open { State::Open { running } } else { State::Closed };
+        let SpanFlags { running, suspended, .. } = record.flags;
+        let state =
+            if record.flags.open { State::Open { running, suspended } } else { State::Closed };
         let parent = record.parent.map(|parent| parent.0);
         self.assembler.push(Linked::new(Some(record.id.0), parent, span, state));
         self.records += 1;
@@ -250,7 +251,7 @@ impl Capture {
     fn finish(mut self, name: &str, skipped_bytes: u64, analysis: &mut Analysis) {
         let progress = self.progress.clone().unwrap_or_default();
         for Linked { id, span, state, .. } in &mut self.assembler.waiting {
-            let State::Open { running } = *state else { continue };
+            let State::Open { running, .. } = *state else { continue };
             if running {
                 let since_recorded = progress.origin + progress.until - span.end;
                 (span.end, span.busy) = (span.end + since_recorded, span.busy + since_recorded);
