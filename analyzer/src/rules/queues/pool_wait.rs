@@ -62,7 +62,7 @@ pub(super) fn candidates(summary: &Summary<'_>) -> Vec<Candidate> {
         );
         // Opening the first connections is no queue.
         candidate.is_significant =
-            candidate.is_a_long_wait(summary) && latency.mean_ms >= MIN_WAIT_MS && waiting >= 0.25;
+            candidate.is_a_long_wait(summary) && latency.mean_ms >= MIN_WAIT_MS && waiting >= 0.5;
         Some(candidate)
     };
     waits.into_values().filter_map(candidate).collect()
