@@ -10,10 +10,8 @@ use crate::model::{Frames, Request};
 use crate::report::{Finding, Input, Report, Silenced};
 use crate::rules::{Observed, Rules};
 use crate::text::{counted, printable};
-use crate::timeline::{Assembler, Orphans, Sink, Timing, mark_stages};
-use crate::{Error, input};
-
-const NO_SPANS: &str = "most calls ran outside any span, so separate requests can pass for one loop. Add a span per request (for axum, tower-http's `TraceLayer::new_for_http()`), or `#[tracing::instrument]` on the job.";
+use crate::timeline::{Assembler, Orphans, Sink, Timing, cut_streams, mark_stages};
+use crate::{Error, hints, input};
 
 /// What to report on.
 #[derive(Clone, Debug, Default)]
@@ -94,9 +92,9 @@ impl Analysis {
         self.input.duration_ms = summary.duration().as_millis();
         if self.input.requests == 0 {
             self.input.warnings.push(self.why_empty());
-        } else if summary.is_mostly_outside_spans() {
-            self.input.warnings.push(NO_SPANS.to_owned());
         }
+        self.input.warnings.extend(hints::warnings(&summary));
+        self.input.notes.extend(hints::notes(&summary, &findings));
         Ok(Report {
             schema: 1,
             findings,
@@ -147,11 +145,13 @@ impl Analysis {
             .for_each(|request| self.accept(request));
     }
 
-    pub(crate) fn begin_process(&mut self, input: &str) {
+    /// Gives its number.
+    pub(crate) fn begin_process(&mut self, input: &str) -> u16 {
         let file = std::path::Path::new(input)
             .file_stem()
             .map_or(input.into(), |stem| stem.to_string_lossy());
         self.process = Some(Process::named(printable(&file)));
+        self.processes.len() as u16
     }
 
     /// Adds a sample that was taken this long after its capture began.
@@ -189,6 +189,7 @@ impl Sink for Analysis {
                 return;
             }
         }
+        cut_streams(&mut request);
         mark_stages(&mut request);
         let timings = Timing::of(&request);
         let paths = self.paths.add(&request, &timings, &self.frames);

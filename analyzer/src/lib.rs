@@ -16,6 +16,7 @@ mod aggregate;
 mod analysis;
 pub mod config;
 mod error;
+mod hints;
 mod host;
 mod input;
 mod model;

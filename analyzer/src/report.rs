@@ -44,6 +44,8 @@ pub struct Input {
     pub duration_ms: f64,
     /// What is missing, and what to do about it.
     pub warnings: Vec<String>,
+    /// What would make the findings better.
+    pub notes: Vec<String>,
 }
 
 /// Served requests and jobs are ranked apart, since one long job would drown any request.
@@ -173,18 +175,20 @@ pub struct Silenced {
     pub finding: Finding,
 }
 
-/// A span's place in the code.
+/// The place of a span or a function in the code.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 #[allow(missing_docs)]
 pub struct Location {
+    /// The span's or the function's name.
     pub span: Arc<str>,
-    pub file: Arc<str>,
+    /// A build without debug information tells only the function.
+    pub file: Option<Arc<str>>,
     pub line: Option<u32>,
 }
 
 impl fmt::Display for Location {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.file)?;
+        formatter.write_str(self.file.as_ref().unwrap_or(&self.span))?;
         self.line.map_or(Ok(()), |line| write!(formatter, ":{line}"))
     }
 }
@@ -275,6 +279,10 @@ pub struct Frame {
     pub count: u64,
     pub share: f64,
     pub self_share: f64,
+    pub errors: u64,
+    /// Per call, where that is known.
+    pub mean_rows: Option<f64>,
+    pub mean_bytes: Option<f64>,
     /// Its own time on the critical path, summed over all requests.
     pub self_ms: f64,
     #[serde(flatten)]

@@ -162,7 +162,7 @@ pub fn report_with(options: Options, roots: impl IntoIterator<Item = Node>) -> R
         let (label, details) = redactor.redact(fields, Backend::Unknown);
         let plain = analysis.frames().plain(&name, service, line.map(|_| "src/app.rs"), line);
         span.frame = analysis.frames().labelled(plain, &label);
-        span.add_details(&details);
+        span.add_details(&details, 0);
         args.into_iter().for_each(|value| span.args.push(hasher.integer(value)));
         let id = NonZeroU64::new(assembler.waiting.len() as u64 + 1);
         assembler.push(Linked::new(id, parent, span, State::Settled));

@@ -5,7 +5,9 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use foldhash::HashMap;
-use spanscope_format::{Backend, Driver, Field, Nanos, SiteId, SpanEncoder, SpanId, SpanRecord};
+use spanscope_format::{
+    Backend, Driver, Field, Nanos, SiteId, SpanEncoder, SpanId, SpanRecord, StackId,
+};
 use tracing::Metadata;
 
 use crate::admission::{Admission, Pressure};
@@ -36,15 +38,19 @@ pub(crate) struct TimedCall {
     pub start: Nanos,
     pub duration: Nanos,
     /// Without it, it is a wait.
-    pub statement: Option<Statement>,
+    pub outcome: Option<Outcome>,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Statement {
-    pub rows: u64,
+/// What a driver tells of a call.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Outcome {
+    pub rows: Option<u64>,
+    pub bytes: Option<u64>,
+    pub batch: Option<u64>,
+    pub failed: bool,
     pub backend: Backend,
-    /// It came from the driver's slow-statement warning.
-    pub is_slow: bool,
+    /// For a statement of sqlx, whether it came from the slow-statement warning.
+    pub is_slow: Option<bool>,
 }
 
 /// The records of one thread since the writer last came.
@@ -57,7 +63,7 @@ pub(crate) struct Batch {
     pub sampled_out: u64,
     /// Fields wait here unredacted. Each owner has the number of its entries in `fields`, and each
     /// of those the length of its part of `text`.
-    owners: Vec<(Owner, usize)>,
+    owners: Vec<(Owner, Option<StackId>, usize)>,
     fields: Vec<(Field, usize)>,
     text: Vec<u8>,
     /// How much of it the backlog counts.
@@ -76,16 +82,16 @@ impl Batch {
 
     pub fn for_each_owner(
         &self,
-        mut visit: impl FnMut(Owner, &mut dyn Iterator<Item = (Field, &str)>),
+        mut visit: impl FnMut(Owner, Option<StackId>, &mut dyn Iterator<Item = (Field, &str)>),
     ) {
         let mut text = self.text.as_slice();
         let mut fields = self.fields.iter().map(|&(field, length)| {
             let bytes = text.split_off(..length).unwrap_or_default();
             (field, str::from_utf8(bytes).unwrap_or_default())
         });
-        for &(owner, count) in &self.owners {
+        for &(owner, stack, count) in &self.owners {
             let mut own = fields.by_ref().take(count);
-            visit(owner, &mut own);
+            visit(owner, stack, &mut own);
             own.for_each(drop);
         }
     }
@@ -188,9 +194,9 @@ impl Buffers {
         })
     }
 
-    pub fn push_fields(&self, owner: Owner, texts: &FieldTexts) -> Wake {
+    pub fn push_fields(&self, owner: Owner, stack: Option<StackId>, texts: &FieldTexts) -> Wake {
         self.append(|Buffer { batch, .. }| {
-            batch.owners.push((owner, texts.fields.len()));
+            batch.owners.push((owner, stack, texts.fields.len()));
             batch.fields.extend_from_slice(&texts.fields);
             batch.text.extend_from_slice(&texts.text);
         })

@@ -117,7 +117,16 @@ impl Builder {
     where
         S: Subscriber + for<'a> LookupSpan<'a>,
     {
-        let recorder = self.start();
+        let mut recorder = self.start();
+        // tracing-subscriber would panic: that subscriber cannot have layers with filters.
+        if std::any::type_name::<S>().contains("tracing_subscriber::fmt::Subscriber")
+            && let Some(unusable) = recorder.take()
+        {
+            warn(
+                "nothing is recorded, because `fmt().finish()` filters for all layers. Use `spanscope::init_with(filter, fmt::layer())`.",
+            );
+            unusable.control.finish();
+        }
         (recorder.clone().map(ProfilerLayer::new), Handle(recorder))
     }
 

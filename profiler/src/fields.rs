@@ -43,6 +43,24 @@ impl FieldTexts {
         &self.text[start..]
     }
 
+    /// What tells one kind of request from another, without its query.
+    pub fn route(&self) -> &[u8] {
+        let mut text = self.text.as_slice();
+        let mut parts = self
+            .fields
+            .iter()
+            .map(|(field, length)| (*field, text.split_off(..*length).unwrap_or_default()));
+        let is_route = |field| {
+            matches!(
+                field,
+                Field::HttpRoute | Field::HttpTarget | Field::HttpUrl | Field::RpcMethod
+            )
+        };
+        let route =
+            parts.find(|(field, _)| is_route(*field)).map(|(_, text)| text).unwrap_or_default();
+        route.split(|byte| *byte == b'?').next().unwrap_or_default()
+    }
+
     fn has(&self, wanted: Field) -> bool {
         self.fields.iter().any(|(field, _)| *field == wanted)
     }
@@ -75,6 +93,11 @@ impl<'a> FieldReader<'a> {
             Some(kind) => kind == SpanKind::Server,
             None => self.texts.has(Field::HttpMethod) && !self.texts.has(Field::HttpUrl),
         }
+    }
+
+    #[inline]
+    pub fn looks_like_call(&self) -> bool {
+        self.kind == Some(SpanKind::Client) || self.texts.has(Field::DbStatement)
     }
 
     #[inline]

@@ -14,6 +14,7 @@
 //! | `registry().with(filter).with(layers).init()` | [`init_with`] |
 //! | a filter on each layer | [`layer`] |
 
+mod adapters;
 mod admission;
 mod buffer;
 mod builder;
@@ -32,10 +33,10 @@ mod process;
 mod recorder;
 mod runtimes;
 mod sqlx;
+mod stacks;
 mod stays;
 mod thread;
-#[cfg(feature = "tower")]
-pub mod tower;
+
 mod waits;
 mod writer;
 
@@ -46,6 +47,11 @@ use tracing::Subscriber;
 use tracing_subscriber::layer::{Filter, Layer};
 use tracing_subscriber::registry::{LookupSpan, Registry};
 
+#[cfg(feature = "macros")]
+pub use spanscope_macros::instrument_all;
+
+#[allow(unused_imports, reason = "each adapter is behind a feature")]
+pub use crate::adapters::*;
 pub use crate::builder::{Builder, Handle};
 pub use crate::gauge::{Gauge, gauge};
 pub use crate::waits::{Scheduled, pool_span, scheduled};

@@ -35,6 +35,10 @@ pub(crate) struct OpenSpan {
     pub admission: Admission,
     /// It serves a request, or is inside a span that does.
     pub in_request: bool,
+    pub serves: bool,
+    /// A hash of its request's route.
+    pub request_shape: u16,
+    pub children: u8,
     pub failed: bool,
     pub has_gaps: bool,
 }

@@ -4,19 +4,22 @@
 use std::sync::OnceLock;
 use std::time::SystemTime;
 
-use spanscope_format::{ArgHasher, Driver, Field, Nanos, SpanId};
+use spanscope_format::{ArgHasher, Backend, Driver, Field, Nanos, SpanId, StackId, is_own_code};
 use tracing::dispatcher::WeakDispatch;
 use tracing::span::{Attributes, Id, Record};
-use tracing::{Dispatch, Event};
+use tracing::{Dispatch, Event, Metadata};
+
+use tracing_subscriber::registry::{LookupSpan, Registry};
 
 use crate::admission::{self, Admission, LONG_LIVED, Newcomer, Parent, Pressure};
-use crate::buffer::{Buffers, Owner, Statement, TimedCall, Wake};
+use crate::buffer::{Buffers, Outcome, Owner, TimedCall, Wake};
 use crate::control::Control;
 use crate::fields::{FieldPolicy, FieldReader, FieldTexts};
 use crate::filter::SpanSelection;
 use crate::open_spans::{OpenSpan, OpenSpans};
 use crate::runtimes::Runtimes;
 use crate::sqlx::{self, StatementReader};
+use crate::stacks::{self, Stacks};
 use crate::thread;
 
 /// The ways to find the span that something happened in.
@@ -31,6 +34,11 @@ struct Place {
     parent: Option<SpanId>,
     admission: Admission,
     in_request: bool,
+    /// The parent's call site, unless that is a request's.
+    inner_site: Option<&'static Metadata<'static>>,
+    request_shape: u16,
+    /// Its parent has had several children before it.
+    is_late: bool,
 }
 
 pub(crate) struct Recorder {
@@ -38,6 +46,7 @@ pub(crate) struct Recorder {
     pub control: Control,
     pub buffers: Buffers,
     pub runtimes: Runtimes,
+    pub stacks: Stacks,
     pub hasher: ArgHasher,
     /// The start of the recording, since the Unix epoch.
     pub origin: Nanos,
@@ -57,6 +66,7 @@ impl Recorder {
             control: Control::default(),
             buffers: Buffers::new(max_backlog),
             runtimes: Runtimes::default(),
+            stacks: Stacks::new(),
             hasher: ArgHasher::default(),
             open: OpenSpans::new(),
             fields,
@@ -74,8 +84,21 @@ impl Recorder {
     }
 
     /// Uses the recorder of this thread's subscriber, if it has one.
-    pub fn with_current<T>(action: impl Fn(&Self) -> T) -> Option<T> {
-        tracing::dispatcher::get_default(|dispatch| dispatch.downcast_ref().map(&action))
+    pub fn with_current<T>(action: impl Fn(&Self, &Dispatch) -> T) -> Option<T> {
+        tracing::dispatcher::get_default(|dispatch| {
+            Some(action(dispatch.downcast_ref()?, dispatch))
+        })
+    }
+
+    /// Where something that is no span or event happens.
+    pub fn lineage(&self, dispatch: &Dispatch) -> Lineage<impl Fn() -> Option<Id>> {
+        let nearest = dispatch.current_span().id().cloned();
+        let from = nearest.clone();
+        let nearest_wanted = move || {
+            let span = dispatch.downcast_ref::<Registry>()?.span(from.as_ref()?)?;
+            span.scope().map(|span| span.id()).find(|id| self.open.update(id, |_| ()).is_some())
+        };
+        Lineage { nearest, nearest_wanted }
     }
 
     pub fn attach(&self, dispatch: &Dispatch) {
@@ -103,6 +126,8 @@ impl Recorder {
 
         let (created, creator, minted) = (self.now(), thread::driver(), thread::mint_span_id());
         let place = self.place(newcomer, creator, created, &lineage);
+        let (args, serves) = (reader.args, newcomer == Newcomer::ServerSpan);
+        let is_call = reader.looks_like_call();
         let has_room = self.open.insert(OpenSpan {
             key: id.into_u64(),
             id: minted,
@@ -111,7 +136,14 @@ impl Recorder {
             created,
             creator,
             stays: Default::default(),
-            args: reader.args,
+            args,
+            serves,
+            children: 0,
+            request_shape: if serves {
+                stacks::shape(0, texts.route()) as u16
+            } else {
+                place.request_shape
+            },
             admission: place.admission,
             in_request: place.in_request,
             failed: false,
@@ -122,7 +154,8 @@ impl Recorder {
             self.update_parent(&lineage, |parent| parent.has_gaps = true);
             self.wake(self.buffers.count_left_out(Admission::Dropped));
         } else if place.admission == Admission::Recorded && !texts.fields.is_empty() {
-            self.wake(self.buffers.push_fields(Owner::Span(minted), &texts));
+            let stack = is_call.then(|| self.sample_stack(&place, &texts, created)).flatten();
+            self.wake(self.buffers.push_fields(Owner::Span(minted), stack, &texts));
         }
     }
 
@@ -132,7 +165,7 @@ impl Recorder {
         let mut texts = FieldTexts::default();
         values.record(&mut FieldReader::new(&self.fields, &self.hasher, site.fields(), &mut texts));
         if !texts.fields.is_empty() && self.buffers.pressure() != Pressure::Full {
-            self.wake(self.buffers.push_fields(Owner::Span(span), &texts));
+            self.wake(self.buffers.push_fields(Owner::Span(span), None, &texts));
         }
     }
 
@@ -187,8 +220,13 @@ impl Recorder {
         event.record(&mut reader);
         let Some(elapsed) = reader.elapsed else { return };
         let backend = sqlx::backend(thread::driver().is_task());
-        let statement = Statement { rows: reader.rows(), backend, is_slow: reader.is_slow };
-        self.timed(now, elapsed, Some(statement), &texts, &lineage);
+        let outcome = Outcome {
+            rows: Some(reader.rows()),
+            backend,
+            is_slow: Some(reader.is_slow),
+            ..Outcome::default()
+        };
+        self.timed(now, elapsed, Some(outcome), &texts, &lineage);
         self.runtimes.discover(now);
     }
 
@@ -205,38 +243,45 @@ impl Recorder {
         self.timed(self.now(), time, None, &texts, lineage);
     }
 
-    pub fn scheduling_delay(&self, delay: Nanos, span: Option<Id>) {
-        self.wait(
-            Field::Scheduling,
-            "task",
-            delay,
-            &Lineage { nearest: span, nearest_wanted: || None },
-        );
-    }
-
-    fn timed(
+    /// A call that has just ended, or without an outcome a wait.
+    pub fn timed(
         &self,
         end: Nanos,
         duration: Nanos,
-        statement: Option<Statement>,
+        outcome: Option<Outcome>,
         texts: &FieldTexts,
         lineage: &Lineage<impl Fn() -> Option<Id>>,
     ) {
         let driver = thread::driver();
-        let Place { parent, admission, .. } = self.place(Newcomer::Call, driver, end, lineage);
-        let call = TimedCall {
-            parent,
-            driver,
-            start: end - duration,
-            duration: duration.min(end),
-            statement,
-        };
-        self.wake(match admission {
+        let place = self.place(Newcomer::Call, driver, end, lineage);
+        let (parent, start) = (place.parent, end - duration);
+        let call = TimedCall { parent, driver, start, duration: end - start, outcome };
+        self.wake(match place.admission {
             // A wait means nothing without the span that waited.
-            Admission::Recorded if statement.is_none() && parent.is_none() => Wake::InItsTime,
-            Admission::Recorded => self.buffers.push_fields(Owner::Call(call), texts),
+            Admission::Recorded if outcome.is_none() && parent.is_none() => Wake::InItsTime,
+            Admission::Recorded => {
+                // sqlx runs SQLite's statements on a thread of their own.
+                let is_on_callers_stack =
+                    outcome.is_some_and(|it| it.is_slow.is_none() || it.backend != Backend::Sqlite);
+                let stack =
+                    is_on_callers_stack.then(|| self.sample_stack(&place, texts, end)).flatten();
+                self.buffers.push_fields(Owner::Call(call), stack, texts)
+            }
             left_out => self.buffers.count_left_out(left_out),
         });
+    }
+
+    /// A span of the user's says where a call is, unless it only stands for the whole request.
+    fn sample_stack(&self, place: &Place, texts: &FieldTexts, now: Nanos) -> Option<StackId> {
+        let site = place.inner_site.map_or(0, |site| std::ptr::from_ref(site).addr() as u64);
+        // The same statement may be run once from one function, and then in a loop from another.
+        let kind = stacks::shape(
+            site ^ u64::from(place.request_shape) << 1 ^ u64::from(place.is_late),
+            &texts.text,
+        );
+        self.stacks.sample(kind, now, || {
+            !place.inner_site.and_then(Metadata::file).is_some_and(is_own_code)
+        })
     }
 
     /// Records the present state of the spans that have been open for `min_age` and have changed,
@@ -281,16 +326,33 @@ impl Recorder {
             if admission != Admission::Recorded && !parent.has_gaps {
                 (parent.has_gaps, parent.is_announced) = (true, false);
             }
+            parent.children = parent.children.saturating_add(1);
+            let (request_shape, is_late) = (parent.request_shape, parent.children > 4);
+            let inner_site = (!parent.serves).then_some(parent.site);
             let is_orphan = admission == Admission::Recorded && parent.admission != admission;
             let parent = (!is_orphan).then_some(parent.id);
-            Place { parent, admission, in_request: in_request || serves }
+            Place {
+                parent,
+                admission,
+                in_request: in_request || serves,
+                inner_site,
+                request_shape,
+                is_late,
+            }
         });
         under_parent.unwrap_or_else(|| {
             // A wanted ancestor that is not in the table found no room there.
             let is_root =
                 lineage.nearest.is_none() || serves || (lineage.nearest_wanted)().is_none();
             let admission = if is_root { admit(None) } else { Admission::Dropped };
-            Place { parent: None, admission, in_request: serves || !is_root }
+            Place {
+                parent: None,
+                admission,
+                in_request: serves || !is_root,
+                inner_site: None,
+                request_shape: 0,
+                is_late: false,
+            }
         })
     }
 

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
+use spanscope_format::Field;
 use tracing::Span;
 
 use crate::lock;
@@ -39,7 +40,7 @@ pub fn pool_span(pool: &'static str) -> Span {
 /// # };
 /// ```
 pub fn scheduled<F: Future>(future: F) -> Scheduled<F> {
-    let is_recording = Recorder::with_current(|recorder| recorder.control.is_recording());
+    let is_recording = Recorder::with_current(|recorder, _| recorder.control.is_recording());
     Scheduled { future, stamp: (is_recording == Some(true)).then(Arc::default) }
 }
 
@@ -51,6 +52,13 @@ pin_project_lite::pin_project! {
         #[pin]
         future: F,
         stamp: Option<Arc<WakeStamp>>,
+    }
+}
+
+#[cfg(feature = "tower")]
+impl<F> Scheduled<F> {
+    pub(crate) fn unmeasured(future: F) -> Self {
+        Self { future, stamp: None }
     }
 }
 
@@ -83,9 +91,8 @@ impl<F: Future> Future for Scheduled<F> {
         let (_, woken) = std::mem::replace(&mut *lock(&stamp.0), fresh);
         if let Some(delay) = woken.map(|woken| woken.elapsed()).filter(|delay| *delay >= MIN_DELAY)
         {
-            let span = Span::current().id();
-            Recorder::with_current(|recorder| {
-                recorder.scheduling_delay(delay.into(), span.clone())
+            Recorder::with_current(|recorder, dispatch| {
+                recorder.wait(Field::Scheduling, "task", delay.into(), &recorder.lineage(dispatch))
             });
         }
         this.future.poll(&mut Context::from_waker(&Waker::from(stamp.clone())))

@@ -7,15 +7,16 @@ use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 use spanscope_format::{
-    Backend, Call, ChunkWriter, Ending, Label, LabelIndex, Nanos, Progress, Record, Redactor, Site,
-    SpanFields,
+    Backend, Call, ChunkWriter, Details, Ending, Label, LabelIndex, Nanos, Notice, Progress,
+    Record, Redactor, Site, SpanFields,
 };
 
-use crate::buffer::{Batch, Owner, TimedCall};
+use crate::buffer::{Batch, Outcome, Owner, TimedCall};
 use crate::notices::Notices;
 use crate::output::Output;
 use crate::recorder::Recorder;
 use crate::runtimes::Sampler;
+use crate::stacks::Symbols;
 use crate::{gauge, process, warn};
 
 const SAMPLE_INTERVAL: Nanos = Nanos::millis(25);
@@ -32,6 +33,7 @@ pub(crate) fn spawn(recorder: Arc<Recorder>, output: Output) -> io::Result<()> {
         batches: Vec::new(),
         samples: Vec::new(),
         notices: Notices::default(),
+        symbols: Symbols::default(),
     };
     let run = move || {
         if let Err(error) = writer.run() {
@@ -50,6 +52,7 @@ struct Writer {
     batches: Vec<Batch>,
     samples: Vec<Record<'static>>,
     notices: Notices,
+    symbols: Symbols,
 }
 
 /// However the thread ends, the host stops buffering for it and nobody waits for it.
@@ -90,6 +93,8 @@ impl Writer {
             } else if !recorder.buffers.is_worth_writing() {
                 continue;
             }
+            let callers = self.symbols.exchange(recorder.stacks.take_unresolved(), orders.finish);
+            self.samples.extend(callers.into_iter().map(Record::Caller));
             if self.write_chunk(orders.finish.then_some(Ending::Finished))?.is_some() {
                 return Ok(());
             }
@@ -142,6 +147,9 @@ impl Writer {
         self.samples.drain(..).for_each(|sample| chunk.push(&sample));
         let notices = self.notices.update(|| self.recorder.dispatch());
         notices.iter().for_each(|notice| chunk.push(&Record::Notice(*notice)));
+        if cfg!(debug_assertions) {
+            chunk.push(&Record::Notice(Notice::DebugBuild));
+        }
         ending.into_iter().for_each(|ending| chunk.push(&Record::End(ending)));
         chunk.seal()
     }
@@ -152,12 +160,13 @@ impl Writer {
         labels: &mut HashMap<Label, LabelIndex>,
         chunk: &mut ChunkWriter,
     ) {
-        batch.for_each_owner(|owner, fields| {
+        batch.for_each_owner(|owner, stack, fields| {
             let backend = match owner {
-                Owner::Call(TimedCall { statement: Some(statement), .. }) => statement.backend,
+                Owner::Call(TimedCall { outcome: Some(outcome), .. }) => outcome.backend,
                 _ => Backend::Unknown,
             };
             let (label, mut details) = self.redactor.redact(fields, backend);
+            details.stack = stack;
             let next = LabelIndex(labels.len() as u32);
             let label = *labels.entry(label).or_insert_with_key(|label| {
                 chunk.push(&Record::Label(Cow::Borrowed(label)));
@@ -166,9 +175,12 @@ impl Writer {
             chunk.push(&match owner {
                 Owner::Span(span) => Record::Fields(SpanFields { span, label, details }),
                 Owner::Call(call) => {
-                    if let Some(statement) = call.statement {
-                        self.notices.note_statement(statement.is_slow);
-                        details.rows = Some(statement.rows);
+                    if let Some(Outcome { rows, bytes, batch, failed, is_slow, .. }) = call.outcome
+                    {
+                        is_slow
+                            .into_iter()
+                            .for_each(|is_slow| self.notices.note_statement(is_slow));
+                        details.merge(Details { failed, rows, bytes, batch, ..Details::default() });
                     }
                     let (parent, driver, start, duration) =
                         (call.parent, call.driver, call.start, call.duration);

@@ -8,7 +8,7 @@ use spanscope_format::Nanos;
 
 use super::distribution::Distribution;
 use super::tail::{Band, Bands};
-use crate::model::{Clocked, FrameId, Frames, Request, Role, Span, Stage};
+use crate::model::{Clocked, FrameId, Frames, Request, Role, Span, Stack, Stage};
 use crate::report::Group;
 use crate::timeline::Timing;
 
@@ -47,6 +47,9 @@ pub(crate) struct Path {
     /// How often it was the limit of a pipeline.
     pub times_limit: u64,
     pub bands: Bands,
+    /// Its first stack samples.
+    pub stacks: Vec<Stack>,
+    pub bytes: Option<u64>,
     pub errors: u64,
     pub rows: Option<u64>,
     /// The requests in which it was seen.
@@ -200,6 +203,8 @@ impl Path {
             is_timed_by_driver: false,
             times_limit: 0,
             bands: Bands::default(),
+            stacks: Vec::new(),
+            bytes: None,
             errors: 0,
             rows: None,
             requests: 0,
@@ -236,6 +241,12 @@ impl Path {
             *self.computing.get_or_insert_default() += timing.own_busy.min(timing.unexplained());
         }
         self.is_timed_by_driver |= matches!(span.clocked, Clocked::ByDriver { .. });
+        if let Some(stack) = span.stack.filter(|_| self.stacks.len() < 2) {
+            self.stacks.push(stack);
+        }
+        if let Some(bytes) = span.bytes {
+            *self.bytes.get_or_insert_default() += u64::from(bytes);
+        }
         self.errors += u64::from(span.failed);
         if let Some(rows) = span.rows {
             *self.rows.get_or_insert_default() += u64::from(rows);

@@ -78,9 +78,17 @@ impl<'a> Summary<'a> {
         &self.frames[self.paths[id].frame]
     }
 
-    /// The innermost span at or above a path that is in the user's own code.
+    /// The sampled caller of a path, or the innermost span at or above it, that is in the user's own code.
     pub fn location(&self, id: PathId) -> Option<&'a Location> {
-        self.paths.upwards(id).find_map(|id| self.frame(id).location.as_ref())
+        let own = |id| {
+            self.paths[id]
+                .stacks
+                .iter()
+                .rev()
+                .find_map(|stack| self.frames.caller(*stack))
+                .or(self.frame(id).location.as_ref())
+        };
+        self.paths.upwards(id).find_map(own)
     }
 
     /// The root of a path's tree.
@@ -113,13 +121,6 @@ impl<'a> Summary<'a> {
     /// Of requests and jobs together.
     pub fn total_time(&self) -> Nanos {
         self.totals.values().copied().sum()
-    }
-
-    /// Whether nothing but calls with no span around them was seen to take time.
-    pub fn is_mostly_outside_spans(&self) -> bool {
-        let loose =
-            self.endpoints.iter().filter(|id| *self.frame(**id).name == *model::OUTSIDE_SPANS);
-        loose.map(|id| self.paths[*id].critical).sum::<Nanos>().share_of(self.total_time()) > 0.9
     }
 
     pub fn requests(&self) -> u64 {
@@ -165,7 +166,7 @@ impl<'a> Summary<'a> {
                 count,
                 per_second: self.per_second(count),
                 calls_per_request: count as f64 / requests as f64,
-                mean_rows: sum.rows.map(|rows| rows as f64 / count as f64),
+                mean_rows: sum.mean(sum.rows),
                 share: self.share(sum.critical, group),
                 latency: sum.durations.latency(),
             }
@@ -182,6 +183,9 @@ impl<'a> Summary<'a> {
             count: sum.durations.count(),
             share: self.share(sum.critical, group),
             self_share: self.share(sum.own, group),
+            errors: sum.errors,
+            mean_rows: sum.mean(sum.rows),
+            mean_bytes: sum.mean(sum.bytes),
             self_ms: sum.own.as_millis(),
             latency: sum.durations.latency(),
         });
@@ -211,6 +215,8 @@ impl<'a> Summary<'a> {
             sum.own += path.own;
             sum.durations.merge(&path.durations);
             sum.rows = path.rows.map(|rows| rows + sum.rows.unwrap_or(0)).or(sum.rows);
+            sum.bytes = path.bytes.map(|bytes| bytes + sum.bytes.unwrap_or(0)).or(sum.bytes);
+            sum.errors += path.errors;
             sum.endpoints.insert(path.endpoint);
         }
         merged.sort_by_key(|(key, _)| *key);
@@ -256,7 +262,15 @@ struct Merged {
     critical: Nanos,
     own: Nanos,
     rows: Option<u64>,
+    bytes: Option<u64>,
+    errors: u64,
     endpoints: HashSet<PathId>,
+}
+
+impl Merged {
+    fn mean(&self, total: Option<u64>) -> Option<f64> {
+        Some(total? as f64 / self.durations.count() as f64)
+    }
 }
 
 fn by_share<T>(mut rows: Vec<T>, share: impl Fn(&T) -> f64) -> Vec<T> {

@@ -225,7 +225,7 @@ impl Importer<'_> {
         }
         let fields = fields.iter().map(|(field, text)| (*field, &**text));
         let (label, details) = self.redactor.redact(fields, Backend::Unknown);
-        converted.add_details(&details);
+        converted.add_details(&details, 0);
         let frames = self.analysis.frames();
         let plain = frames.plain(
             &redact_name(span.operation_name.as_deref().unwrap_or_default()),

@@ -2,8 +2,9 @@ use std::ops::Index;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use spanscope_format::{Label, Part, Protocol, SpanKind};
+use spanscope_format::{Caller, Label, Part, Protocol, SpanKind, is_own_code};
 
+use super::Stack;
 use super::call::{CallShape, fingerprint};
 use crate::report::Location;
 use crate::text::printable;
@@ -67,6 +68,7 @@ pub(crate) struct Frames {
     frames: Vec<Frame>,
     ids: HashMap<Frame, FrameId>,
     queued: HashMap<FrameId, FrameId>,
+    callers: HashMap<Stack, Location>,
     /// The first spelling of each statement, by its fingerprint.
     spellings: HashMap<String, Arc<str>>,
 }
@@ -84,7 +86,7 @@ impl Frames {
             printable(if name.trim().is_empty() { "(unnamed)" } else { name }).into();
         let location = file.filter(|file| is_own_code(file)).map(|file| Location {
             span: name.clone(),
-            file: printable(file).into(),
+            file: Some(printable(file).into()),
             line,
         });
         let service = service.map(|service| printable(service).into());
@@ -112,6 +114,12 @@ impl Frames {
                 .unwrap_or(&frame.span_name)
                 .to_owned()
         });
+        // A client that records no path still says whom it calls.
+        if let Some(host) =
+            label.get(Part::Host).filter(|_| subject.is_none() && protocol == Some(Protocol::Http))
+        {
+            name = format!("{name} {host}");
+        }
         if let Some(qualifier) = label.get(Part::Qualifier) {
             name = format!("{name} {qualifier}");
         }
@@ -138,6 +146,17 @@ impl Frames {
                 (format!("(queued) {}", frame.name).into(), Role::Wait(Wait::Start))
         });
         *self.queued.entry(id).or_insert(queued)
+    }
+
+    pub fn add_caller(&mut self, process: u16, caller: &Caller) {
+        let file = caller.file.as_deref().map(|file| printable(file).into());
+        let location =
+            Location { span: printable(&caller.function).into(), file, line: caller.line };
+        self.callers.insert(Stack { process, id: caller.stack }, location);
+    }
+
+    pub fn caller(&self, stack: Stack) -> Option<&Location> {
+        self.callers.get(&stack)
     }
 
     /// A frame like `id`, with a change.
@@ -167,12 +186,4 @@ impl Index<FrameId> for Frames {
     fn index(&self, id: FrameId) -> &Frame {
         &self.frames[id.0 as usize]
     }
-}
-
-/// Cargo unpacks dependencies into folders with fixed names.
-fn is_own_code(file: &str) -> bool {
-    let file = format!("/{}", file.replace('\\', "/"));
-    !["/registry/src/", "/git/checkouts/", "/rustc/", "/vendor/"]
-        .iter()
-        .any(|part| file.contains(part))
 }

@@ -105,6 +105,11 @@ impl Request {
         places
     }
 
+    /// For a span without children.
+    pub fn end_early(&mut self, id: NodeId, end: Nanos) {
+        self.0[id].span.end = end;
+    }
+
     pub fn stage(&self, id: NodeId) -> Option<Stage> {
         self.0[id].stage
     }

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use spanscope_format::{Args, Details, Driver, Nanos};
+use spanscope_format::{Args, Details, Driver, Nanos, StackId};
 
 use super::FrameId;
 use crate::text::printable;
@@ -22,6 +22,13 @@ pub(crate) enum Clocked {
     },
 }
 
+/// A stack sample of one of the captures.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Stack {
+    pub process: u16,
+    pub id: StackId,
+}
+
 /// One span or call.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Span {
@@ -36,6 +43,8 @@ pub(crate) struct Span {
     pub clocked: Clocked,
     pub driver: Driver,
     pub rows: Option<u32>,
+    pub bytes: Option<u32>,
+    pub stack: Option<Stack>,
     /// How many items it handles at once, where that is known.
     pub batch: u32,
     /// It has `LIMIT 1`.
@@ -65,10 +74,12 @@ impl Span {
         }
     }
 
-    pub fn add_details(&mut self, details: &Details) {
+    pub fn add_details(&mut self, details: &Details, process: u16) {
         let narrow = |number: u64| u32::try_from(number).unwrap_or(u32::MAX);
         self.failed |= details.failed;
         self.rows = details.rows.map(narrow).or(self.rows);
+        self.bytes = details.bytes.map(narrow).or(self.bytes);
+        self.stack = details.stack.map(|id| Stack { process, id }).or(self.stack);
         self.batch = details.batch.map_or(self.batch, narrow);
         self.wants_one_row |= details.limit == Some(1);
         self.args.merge(&details.args);

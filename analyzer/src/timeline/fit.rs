@@ -201,6 +201,7 @@ impl Fitter<'_> {
                         });
                     }
                     span.rows = span.rows.or(inner.rows);
+                    span.stack = span.stack.or(inner.stack);
                     span.batch = span.batch.max(inner.batch);
                     span.failed |= inner.failed;
                     span.args.merge(&inner.args);

@@ -7,6 +7,7 @@ mod forest;
 mod loose;
 mod replay;
 mod stages;
+mod streams;
 #[cfg(test)]
 mod tests;
 mod waits;
@@ -17,3 +18,4 @@ pub(crate) use critical_path::Timing;
 pub(crate) use forest::{Linked, State};
 pub(crate) use replay::saving;
 pub(crate) use stages::mark_stages;
+pub(crate) use streams::cut_streams;

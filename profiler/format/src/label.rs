@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Args;
+use crate::{Args, StackId};
 
 /// A span's part in a conversation between processes, as OpenTelemetry defines it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -172,6 +172,10 @@ pub struct Details {
     pub failed: bool,
     /// Rows returned or changed.
     pub rows: Option<u64>,
+    /// The size of its answer.
+    pub bytes: Option<u64>,
+    /// The stack sample that was taken for it.
+    pub stack: Option<StackId>,
     /// The length of its longest `IN` or `VALUES` list, or its declared batch size.
     pub batch: Option<u64>,
     /// A literal `LIMIT`.
@@ -189,6 +193,8 @@ impl Details {
     pub fn merge(&mut self, later: Self) {
         self.failed |= later.failed;
         self.rows = later.rows.or(self.rows);
+        self.bytes = later.bytes.or(self.bytes);
+        self.stack = later.stack.or(self.stack);
         self.batch = later.batch.or(self.batch);
         self.limit = later.limit.or(self.limit);
         self.offset = later.offset.or(self.offset);

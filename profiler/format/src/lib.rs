@@ -9,6 +9,7 @@ mod field;
 mod label;
 mod record;
 mod redact;
+mod source;
 mod span;
 mod time;
 
@@ -17,9 +18,10 @@ pub use chunk::{Chunk, ChunkReader, ChunkWriter, MAGIC, ReadError, VERSION, file
 pub use field::Field;
 pub use label::{Details, Label, Part, Protocol, SpanKind};
 pub use record::{
-    Call, Ending, GaugeSample, LabelIndex, Notice, ProcessSample, Progress, Record, RuntimeSample,
-    Site, SiteId, SpanFields,
+    Call, Caller, Ending, GaugeSample, LabelIndex, Notice, ProcessSample, Progress, Record,
+    RuntimeSample, Site, SiteId, SpanFields, StackId,
 };
 pub use redact::{Backend, MAX_TEXT_BYTES, Redactor, redact_name};
+pub use source::is_own_code;
 pub use span::{Driver, SpanDecoder, SpanEncoder, SpanFlags, SpanId, SpanRecord};
 pub use time::Nanos;

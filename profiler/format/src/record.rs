@@ -33,6 +33,8 @@ pub enum Record<'a> {
     Gauge(GaugeSample),
     /// The resources of the process.
     Process(ProcessSample),
+    /// The function that made a call. It comes with the call or after it.
+    Caller(Caller),
 }
 
 /// The period that a chunk covers, and totals since the recording began.
@@ -111,6 +113,20 @@ pub struct RuntimeSample {
     pub delays: Vec<Nanos>,
 }
 
+/// Names a stack sample throughout one capture.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct StackId(pub u32);
+
+/// The innermost function of the user's in a stack sample.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct Caller {
+    pub stack: StackId,
+    pub function: String,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+}
+
 /// One reading of a gauge.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[allow(missing_docs)]
@@ -141,6 +157,8 @@ pub enum Notice {
     CompiledOut,
     /// Every statement came from sqlx's slow-statement warning.
     OnlySlowStatements,
+    /// The program was built without optimisation.
+    DebugBuild,
 }
 
 impl Notice {
@@ -151,6 +169,9 @@ impl Notice {
                 "SQL statements and DEBUG spans are hidden by a global filter. Replace \
                  `registry().with(filter).with(layers).with(spanscope::layer()).init()` with \
                  `spanscope::init_with(filter, layers)`."
+            }
+            Self::DebugBuild => {
+                "this is a debug build, in which computing takes many times its real share. Use `--release`."
             }
             Self::CompiledOut => {
                 "SQL statements and DEBUG spans are compiled out. Remove the `max_level_*` or \

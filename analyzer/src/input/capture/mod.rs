@@ -8,8 +8,8 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 use spanscope_format::{
-    Call, Chunk, ChunkReader, Details, Ending, LabelIndex, Nanos, Notice, Progress, Record, SiteId,
-    SpanDecoder, SpanFields, SpanFlags, SpanId, SpanRecord,
+    Call, Chunk, ChunkReader, Details, Ending, LabelIndex, Nanos, Notice, Progress, Protocol,
+    Record, SiteId, SpanDecoder, SpanFields, SpanFlags, SpanId, SpanRecord,
 };
 
 use self::labels::{LabelId, Labels};
@@ -53,6 +53,7 @@ pub(super) fn read(
 }
 
 struct Capture {
+    process: u16,
     assembler: Assembler,
     progress: Option<Progress>,
     sites: HashMap<SiteId, FrameId>,
@@ -75,8 +76,8 @@ struct Capture {
 
 impl Capture {
     fn new(name: &str, analysis: &mut Analysis) -> Self {
-        analysis.begin_process(name);
         Self {
+            process: analysis.begin_process(name),
             assembler: analysis.assembler(Orphans::Unfinished),
             progress: None,
             sites: HashMap::default(),
@@ -135,6 +136,14 @@ impl Capture {
                     analysis.sampled(sample.at, |it| it.add_gauge_sample(&sample))
                 }
                 Record::Process(sample) => analysis.sampled(sample.at, |it| it.add_sample(sample)),
+                Record::Caller(caller) => analysis.frames().add_caller(self.process, &caller),
+                Record::Notice(Notice::DebugBuild) => {
+                    let (notes, advice) =
+                        (&mut analysis.input().notes, Notice::DebugBuild.advice());
+                    if !notes.iter().any(|note| note == advice) {
+                        notes.push(advice.to_owned());
+                    }
+                }
                 Record::Notice(notice) => self.notices.push(notice),
                 Record::End(ending) => self.ending = Some(ending),
                 Record::Follows { .. } => {}
@@ -203,9 +212,12 @@ impl Capture {
                     }
                 }
             }
-            _ => self.has_quick_statements |= call.duration < Nanos::millis(1_000),
+            Role::Call(shape) if shape.protocol == Protocol::Sql => {
+                self.has_quick_statements |= call.duration < Nanos::millis(1_000)
+            }
+            _ => {}
         }
-        span.add_details(&call.details);
+        span.add_details(&call.details, self.process);
         let parent = call.parent.map(|parent| parent.0);
         self.assembler.push(Linked::new(None, parent, span, State::Closed));
     }
@@ -235,7 +247,7 @@ impl Capture {
                 span.frame = self.labels.frame(span.frame, *label, analysis);
                 id.into_iter().for_each(|id| self.pending.rename(id.0, span.frame));
                 if settles {
-                    span.add_details(details);
+                    span.add_details(details, self.process);
                     id.and_then(|id| self.fields.remove(&id));
                 }
             }
@@ -258,7 +270,7 @@ impl Capture {
             }
             if let Some((label, details)) = id.and_then(|id| self.fields.get(&SpanId(id))) {
                 span.frame = self.labels.frame(span.frame, *label, analysis);
-                span.add_details(details);
+                span.add_details(details, self.process);
             }
         }
         self.settle(usize::MAX, analysis);

@@ -331,3 +331,12 @@ fn a_report_that_trails_into_the_next_call_loses_no_call() {
     let calls = every(2, 0, 20, |n, at| sql(BY_ID, at, at + if n == 1 { 3 } else { 2 }));
     assert_eq!(loops(&request(40, calls)), [(BY_ID, 20.0)]);
 }
+
+#[test]
+fn a_loop_over_the_rows_of_a_streamed_statement_is_on_the_critical_path() {
+    let stream = sql("SELECT * FROM orders", 0, 25).rows(10).timed_by_driver();
+    assert_eq!(
+        findings(&request(25, [vec![stream], lookups(4, 10)].concat()))[0],
+        (NPlusOne, BY_ID, 80)
+    );
+}

@@ -44,6 +44,9 @@ fn write_one(page: &mut Page, rank: usize, finding: &Finding) {
     }
     let label = |name: &str| format!("{INDENT}{DIM}{name:<11}{DIM:#}");
     match &finding.location {
+        Some(location) if location.file.is_none() => {
+            page.paragraph(&label("where"), &location.span)
+        }
         // Unwrapped, so that an editor can follow it.
         Some(location) => page.line(&format!("{}{location} ({})", label("where"), location.span)),
         None if finding.call_path.len() > 1 => {

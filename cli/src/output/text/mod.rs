@@ -69,6 +69,9 @@ pub fn render(report: &Report, detail: &Detail, width: usize) -> String {
     for warning in &report.input.warnings {
         page.paragraph(&format!("{WARNING}warning:{WARNING:#} "), warning);
     }
+    for note in &report.input.notes {
+        page.paragraph(&format!("{BOLD}note:{BOLD:#} "), note);
+    }
     // Shares are within a group, so each has a report of its own.
     for &(group, _) in &groups {
         let title = if groups.len() == 1 {

@@ -72,6 +72,7 @@ impl Redactor {
             Field::HttpStatus => details.failed |= text.starts_with('5'),
             Field::RpcStatus => details.failed |= !is("0") && !is("ok"),
             Field::Rows => details.rows = text.parse().ok(),
+            Field::Bytes => details.bytes = text.parse().ok(),
             Field::BatchSize => details.batch = text.parse().ok(),
             Field::DbSystem => label.set(Part::Database, redact_name(&text.to_ascii_lowercase())),
             Field::DbOperation => label.set(Part::Operation, redact_name(text)),

@@ -1,0 +1,67 @@
+//! Says what a capture lacks that its user would expect, and the line that mends it.
+
+use spanscope_format::Nanos;
+
+use crate::aggregate::Summary;
+use crate::model::OUTSIDE_SPANS;
+use crate::report::{Finding, Group};
+
+const NO_SPANS: &str = "most calls ran outside any span, so separate requests can pass for one loop. Add a span \
+    per request (for axum, tower-http's `TraceLayer::new_for_http()`), or `#[tracing::instrument]` on the job.";
+const LOST_PARENTS: &str = "requests wait for something unseen while as many jobs run beside them. If they spawn \
+    those, keep the link with `tokio::spawn(work.in_current_span())`.";
+const NO_LINES: &str = "some findings have no line of your code. Build with `debug = \"limited\"` under \
+    `[profile.release]` in Cargo.toml, or put `#[tracing::instrument]` on the functions that make the calls.";
+
+/// What may make findings wrong.
+pub(crate) fn warnings(summary: &Summary<'_>) -> Vec<String> {
+    let endpoints = || summary.selected_paths().filter(|(_, path)| path.parent.is_none());
+    let loose = endpoints().filter(|(id, _)| *summary.frame(*id).name == *OUTSIDE_SPANS);
+    let has_no_spans =
+        loose.map(|(_, path)| path.critical).sum::<Nanos>().share_of(summary.total_time()) > 0.9;
+
+    let awaited = summary
+        .selected_paths()
+        .filter(|(id, path)| path.group == Group::Requests && !summary.frame(*id).is_call());
+    let awaited: Nanos =
+        awaited.filter_map(|(_, path)| Some(path.unexplained - path.computing?)).sum();
+    let jobs: Nanos = endpoints()
+        .filter(|(_, path)| path.group == Group::Jobs)
+        .map(|(_, path)| path.critical)
+        .sum();
+    let has_lost_parents = summary.share(awaited, Group::Requests) > 0.5 && jobs * 2 > awaited;
+    [(has_no_spans, NO_SPANS), (has_lost_parents, LOST_PARENTS)]
+        .into_iter()
+        .filter(|(holds, _)| *holds)
+        .map(|(_, text)| text.to_owned())
+        .collect()
+}
+
+/// What would make them better.
+pub(crate) fn notes(summary: &Summary<'_>, findings: &[Finding]) -> Option<String> {
+    let lacks_line = |finding: &Finding| {
+        finding.saving_ms.is_some() && finding.location.as_ref().is_none_or(|it| it.line.is_none())
+    };
+    (!summary.processes.is_empty() && findings.iter().any(lacks_line)).then(|| NO_LINES.to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::test_trace::*;
+
+    #[test]
+    fn requests_that_wait_beside_jobs_are_told_how_to_keep_the_link() {
+        let request = |at| server("GET /a", at, at + 10).busy(1);
+        let warnings = |jobs| {
+            report(every(20, 0, 5, |_, at| request(at)).into_iter().chain(every(
+                20,
+                0,
+                jobs,
+                |_, at| span("work", at, at + 9),
+            )))
+            .input
+            .warnings
+        };
+        assert!(warnings(5)[0].contains("in_current_span") && warnings(0).is_empty());
+    }
+}

@@ -1,0 +1,92 @@
+//! For the redis crate.
+
+use std::fmt::{self, Display};
+
+use ::redis::aio::ConnectionLike;
+use ::redis::{Arg, Cmd, Pipeline, RedisFuture, Value};
+use spanscope_format::Field;
+
+use super::timer::Underway;
+use crate::buffer::Outcome;
+use crate::fields::FieldTexts;
+
+/// Arguments are only hashed, so more or longer ones than this are not worth copying.
+const MAX_ARGUMENTS: usize = 6;
+const MAX_ARGUMENT_BYTES: usize = 200;
+
+/// An async connection whose commands are recorded. A pipeline is one call, named after its first
+/// command.
+#[derive(Clone, Debug)]
+pub struct Traced<C>(pub C);
+
+impl<C: ConnectionLike + Send> ConnectionLike for Traced<C> {
+    fn req_packed_command<'a>(&'a mut self, command: &'a Cmd) -> RedisFuture<'a, Value> {
+        Box::pin(async move {
+            let call = begin(Some(command));
+            call.end(self.0.req_packed_command(command).await, measure)
+        })
+    }
+
+    fn req_packed_commands<'a>(
+        &'a mut self,
+        pipeline: &'a Pipeline,
+        offset: usize,
+        count: usize,
+    ) -> RedisFuture<'a, Vec<Value>> {
+        Box::pin(async move {
+            let mut call = begin(pipeline.cmd_iter().next());
+            call.outcome.batch = Some(pipeline.len() as u64);
+            let replies = self.0.req_packed_commands(pipeline, offset, count).await;
+            call.end(replies, |replies, outcome| {
+                replies.iter().for_each(|reply| measure(reply, outcome))
+            })
+        })
+    }
+
+    fn get_db(&self) -> i64 {
+        self.0.get_db()
+    }
+}
+
+fn begin(command: Option<&Cmd>) -> Underway<impl Fn(&mut FieldTexts)> {
+    Underway::new(move |texts| {
+        texts.push(Field::DbSystem, "redis");
+        if let Some(command) = command {
+            texts.push(Field::DbStatement, Words(command));
+        }
+    })
+}
+
+/// Counts the members and bytes of a reply.
+fn measure(reply: &Value, outcome: &mut Outcome) {
+    let bytes = match reply {
+        Value::Array(items) | Value::Set(items) => {
+            return items.iter().for_each(|item| measure(item, outcome));
+        }
+        Value::Map(pairs) => return pairs.iter().for_each(|(_, value)| measure(value, outcome)),
+        Value::BulkString(bytes) => bytes.len(),
+        Value::SimpleString(text) | Value::VerbatimString { text, .. } => text.len(),
+        _ => 0,
+    };
+    outcome.failed |= matches!(reply, Value::ServerError(_));
+    *outcome.rows.get_or_insert(0) += u64::from(*reply != Value::Nil);
+    *outcome.bytes.get_or_insert(0) += bytes as u64;
+}
+
+/// The command as words, with `?` for what is left out.
+struct Words<'a>(&'a Cmd);
+
+impl Display for Words<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (at, argument) in self.0.args_iter().take(MAX_ARGUMENTS + 1).enumerate() {
+            let word = match argument {
+                Arg::Simple(bytes) if at < MAX_ARGUMENTS && bytes.len() <= MAX_ARGUMENT_BYTES => {
+                    str::from_utf8(bytes).ok()
+                }
+                _ => None,
+            };
+            write!(formatter, "{} ", word.filter(|word| !word.is_empty()).unwrap_or("?"))?;
+        }
+        Ok(())
+    }
+}

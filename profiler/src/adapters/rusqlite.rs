@@ -1,0 +1,38 @@
+//! For rusqlite.
+
+use ::rusqlite::Connection;
+use ::rusqlite::trace::{TraceEvent, TraceEventCodes};
+use spanscope_format::{Backend, Field};
+
+use super::timer::Timer;
+use crate::buffer::Outcome;
+
+/// Records the statements of this connection. It takes the place of any other `trace_v2` callback.
+pub fn trace(connection: &mut Connection) -> ::rusqlite::Result<()> {
+    let events = TraceEventCodes::SQLITE_TRACE_STMT
+        | TraceEventCodes::SQLITE_TRACE_ROW
+        | TraceEventCodes::SQLITE_TRACE_PROFILE;
+    // Each with its rows. A loop over one statement's rows may run others.
+    let mut underway: Vec<(Timer, u64)> = Vec::new();
+    // SQLite's own timing is in whole milliseconds.
+    let on_event = move |event: TraceEvent<'_>| match event {
+        // A trigger, or a statement that SQLite runs for itself, is announced as a comment.
+        TraceEvent::Stmt(statement, text)
+            if !text.starts_with("-- ") || statement.sql() == text =>
+        {
+            underway.extend(Timer::start().map(|timer| (timer, 0)));
+        }
+        TraceEvent::Row(_) => underway.iter_mut().rev().take(1).for_each(|(_, rows)| *rows += 1),
+        TraceEvent::Profile(statement, _) => {
+            let Some((timer, rows)) = underway.pop() else { return };
+            timer.finish(
+                Outcome { rows: Some(rows), backend: Backend::Sqlite, ..Outcome::default() },
+                |texts| {
+                    texts.push(Field::DbStatement, statement.sql());
+                },
+            );
+        }
+        _ => {}
+    };
+    connection.trace_v2(events, Some(on_event))
+}
