@@ -24,7 +24,8 @@ const CACHE_ENTRY_BYTES: usize = 200;
 #[derive(Debug, Default)]
 pub struct Redactor {
     hasher: ArgHasher,
-    statements: HashMap<Box<str>, (Backend, RedactedSql)>,
+    /// An ORM and its driver report one statement with different knowledge of the database.
+    statements: HashMap<Backend, HashMap<Box<str>, RedactedSql>>,
     cached_bytes: usize,
 }
 
@@ -128,7 +129,7 @@ impl Redactor {
     }
 
     fn redact_sql(&mut self, text: &str, backend: Backend) -> RedactedSql {
-        if let Some((_, sql)) = self.statements.get(text).filter(|(known, _)| *known == backend) {
+        if let Some(sql) = self.statements.get(&backend).and_then(|known| known.get(text)) {
             return sql.clone();
         }
         let sql = sql::redact(text, backend, &self.hasher);
@@ -138,7 +139,7 @@ impl Redactor {
             self.cached_bytes = 0;
         }
         self.cached_bytes += text.len() + sql.text.len() + CACHE_ENTRY_BYTES;
-        self.statements.insert(text.into(), (backend, sql.clone()));
+        self.statements.entry(backend).or_default().insert(text.into(), sql.clone());
         sql
     }
 }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use crate::{ArgHasher, Details};
 
 /// What is known of the database, which decides where a literal ends.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Backend {
     /// Nothing: only what every dialect reads alike is kept.
     #[default]
