@@ -1,11 +1,12 @@
 use std::io::Read;
 use std::time::Duration;
 
-use spanscope_format::{ArgHasher, Nanos};
+use spanscope_format::{ArgHasher, Imported, Nanos};
 
 use crate::aggregate::{Paths, Summary};
 use crate::config::Config;
 use crate::host::{Process, Unfinished};
+use crate::input::traces::Held;
 use crate::model::{Frames, Request};
 use crate::report::{Finding, Input, Report, Silenced};
 use crate::rules::{Observed, Rules};
@@ -24,6 +25,8 @@ pub struct Options {
     pub to: Option<Duration>,
     /// Take the spans of this name as the requests.
     pub root: Option<String>,
+    /// Only this service, and what it calls.
+    pub service: Option<String>,
     /// Include findings of low confidence or with a small share.
     pub all_findings: bool,
     /// The processes are known to have been stopped by a signal, so that needs no warning.
@@ -43,9 +46,9 @@ pub struct Analysis {
     /// The one whose capture is being read.
     process: Option<Process>,
     input: Input,
-    /// When the present input starts. Imported traces come in any order, so they know it last.
-    origin: Option<Nanos>,
-    awaiting_origin: Vec<Request>,
+    /// When the present input starts.
+    origin: Nanos,
+    held: Held,
     outside_window: u64,
 }
 
@@ -62,13 +65,13 @@ impl Analysis {
             processes: Vec::new(),
             process: None,
             input: Input { complete: true, ..Input::default() },
-            origin: None,
-            awaiting_origin: Vec::new(),
+            origin: Nanos::ZERO,
+            held: Held::default(),
             outside_window: 0,
         }
     }
 
-    /// Adds a capture or Jaeger JSON, plain or gzipped. `name` is for messages.
+    /// Adds a capture, traces in JSON or folded stacks, plain or compressed. `name` is for messages.
     pub fn read(&mut self, name: &str, mut source: impl Read) -> Result<(), Error> {
         input::read(name, &mut source, self)
             .map_err(|problem| Error::Input { name: printable(name), problem })
@@ -81,6 +84,7 @@ impl Analysis {
 
     /// The report on all that was read.
     pub fn finish(mut self) -> Result<Report, Error> {
+        std::mem::take(&mut self.held).release(self.options.service.clone().as_deref(), &mut self);
         let summary = Summary::new(&self.paths, &self.frames, &self.processes, &self.options)?;
         let (mut findings, marks) = self.rules.findings(&summary, self.options.all_findings);
         let reason = |finding: &Finding| self.options.config.reason_to_silence(finding);
@@ -114,7 +118,8 @@ impl Analysis {
             _ if self.outside_window > 0 => {
                 format!("none of the {} starts between --from and --to.", counted(self.outside_window, "request"))
             }
-            Some(root) if self.input.spans > 0 => format!("no span is named \"{}\".", printable(root)),
+            _ if self.options.service.is_some() && self.input.spans > 0 => "no span is from that --service.".to_owned(),
+Some(root) if self.input.spans > 0 => format!("no span is named \"{}\".", printable(root)),
             _ if self.input.spans > 0 => "no request finished.".to_owned(),
             _ => "no span or statement was recorded. Put `#[tracing::instrument]` on the handlers or \
                   jobs, and send some load."
@@ -138,11 +143,27 @@ impl Analysis {
         &mut self.input
     }
 
-    pub(crate) fn set_origin(&mut self, origin: Option<Nanos>) {
+    pub(crate) fn set_origin(&mut self, origin: Nanos) {
         self.origin = origin;
-        std::mem::take(&mut self.awaiting_origin)
-            .into_iter()
-            .for_each(|request| self.accept(request));
+    }
+
+    pub(crate) fn import(&mut self, name: &str, imported: Imported) {
+        self.held.add(name, imported, &mut self.frames);
+    }
+
+    /// Whether a capture's own spans are wanted. Its file is named after its program.
+    fn wants_process(&self) -> bool {
+        let is_named = |service: &String, process: &Process| {
+            process
+                .name
+                .strip_prefix(service)
+                .is_some_and(|rest| rest.bytes().all(|byte| byte == b'-' || byte.is_ascii_digit()))
+        };
+        self.options
+            .service
+            .as_ref()
+            .zip(self.process.as_ref())
+            .is_none_or(|(service, process)| is_named(service, process))
     }
 
     /// Gives its number.
@@ -164,8 +185,13 @@ impl Analysis {
     }
 
     pub(crate) fn end_process(&mut self, unfinished: Vec<Unfinished>) {
+        let is_wanted = self.wants_process();
         if let Some(mut process) = self.process.take() {
-            process.unfinished = unfinished;
+            if !is_wanted {
+                process = Process::default();
+            } else {
+                process.unfinished = unfinished;
+            }
             self.processes.push(process);
         }
     }
@@ -182,12 +208,12 @@ impl Sink for Analysis {
     }
 
     fn accept(&mut self, mut request: Request) {
-        if self.options.from.or(self.options.to).is_some() {
-            let Some(origin) = self.origin else { return self.awaiting_origin.push(request) };
-            if !self.is_in_window(request[Request::ROOT].start - origin) {
-                self.outside_window += 1;
-                return;
-            }
+        if !self.wants_process() {
+            return;
+        }
+        if !self.is_in_window(request[Request::ROOT].start - self.origin) {
+            self.outside_window += 1;
+            return;
         }
         cut_streams(&mut request);
         mark_stages(&mut request);

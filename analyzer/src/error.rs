@@ -21,16 +21,14 @@ pub enum Error {
 pub enum InputProblem {
     #[error("the file is empty")]
     Empty,
-    #[error("it is neither a spanscope capture nor Jaeger JSON")]
+    #[error("it is neither a spanscope capture nor JSON nor folded stacks")]
     Foreign,
-    #[error(
-        "it is JSON, but holds no Jaeger trace (an object with \"spans\", or a \"data\" list of them)"
-    )]
+    #[error("it is JSON, but holds no trace of OTLP, Jaeger or Zipkin v2")]
     NoTraces,
     #[error("it is UTF-16 text, and JSON must be UTF-8; save it again as UTF-8")]
     Utf16,
-    #[error("it is not valid Jaeger JSON: {0}")]
-    Json(serde_json::Error),
+    #[error("broken JSON at line {line}, column {column}: {cause}")]
+    Json { line: usize, column: usize, cause: String },
     #[error(transparent)]
     Capture(#[from] ReadError),
     #[error(transparent)]

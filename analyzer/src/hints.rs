@@ -42,7 +42,8 @@ pub(crate) fn notes(summary: &Summary<'_>, findings: &[Finding]) -> Option<Strin
     let lacks_line = |finding: &Finding| {
         finding.saving_ms.is_some() && finding.location.as_ref().is_none_or(|it| it.line.is_none())
     };
-    (!summary.processes.is_empty() && findings.iter().any(lacks_line)).then(|| NO_LINES.to_owned())
+    (summary.processes.iter().any(|it| it.cpu_time().is_some()) && findings.iter().any(lacks_line))
+        .then(|| NO_LINES.to_owned())
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! Turns spanscope captures and Jaeger traces into a [`Report`]: findings ranked by their share of
+//! Turns spanscope captures and other tracers' files into a [`Report`]: findings ranked by their share of
 //! the critical path, with the endpoints, statements and call tree behind them.
 //!
 //! ```no_run
@@ -20,6 +20,7 @@ mod hints;
 mod host;
 mod input;
 mod model;
+pub mod receiver;
 pub mod report;
 mod rules;
 #[cfg(test)]

@@ -150,7 +150,7 @@ pub fn full_report(roots: impl IntoIterator<Item = Node>) -> Report {
 
 pub fn report_with(options: Options, roots: impl IntoIterator<Item = Node>) -> Report {
     let mut analysis = Analysis::new(options);
-    analysis.set_origin(Some(Nanos::ZERO));
+    analysis.set_origin(Nanos::ZERO);
     let hasher = analysis.hasher();
     let mut redactor = Redactor::new(hasher.clone());
     let mut assembler = analysis.assembler(Orphans::Roots);

@@ -11,7 +11,7 @@ use spanscope_analyzer::{Analysis, Options, Report};
 
 const STANDARD_INPUT: &str = "-";
 /// What is taken from a folder.
-const EXTENSIONS: [&str; 3] = ["spanscope", "json", "gz"];
+const EXTENSIONS: [&str; 7] = ["spanscope", "json", "jsonl", "ndjson", "folded", "gz", "zst"];
 /// Anything smaller is read before a progress bar could be.
 const LONG_INPUT_BYTES: u64 = 8 << 20;
 
@@ -30,6 +30,9 @@ pub struct Selection {
     /// Take the spans of this name as the requests
     #[arg(long, value_name = "NAME")]
     root: Option<String>,
+    /// Only this service, and what it calls
+    #[arg(long, value_name = "NAME")]
+    service: Option<String>,
     /// Include findings of low confidence or with a small share
     #[arg(long)]
     all: bool,
@@ -57,6 +60,7 @@ impl Selection {
             from: self.from,
             to: self.to,
             root: self.root.clone(),
+            service: self.service.clone(),
             all_findings: self.all,
             were_stopped: false,
             config: crate::config::load(self.config.as_deref())?,
@@ -85,7 +89,7 @@ impl Inputs {
                 listed.into_iter().partition(|file| size(file) > 0);
             if some.is_empty() {
                 bail!(
-                    "{}: the folder holds no capture (*.spanscope, *.json or *.gz)",
+                    "{}: the folder holds no capture or trace, by its files' extensions",
                     path.display()
                 );
             }

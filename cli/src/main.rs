@@ -27,6 +27,8 @@ enum Command {
     Report(commands::report::Report),
     /// Draw a capture as a flamegraph
     Flame(commands::flame::Flame),
+    /// Receive spans from any OpenTelemetry SDK or Collector, then print their report
+    Listen(commands::listen::Listen),
     /// Print what a rule finds, why it matters and how to fix it
     Explain(commands::explain::Explain),
 }
@@ -37,6 +39,7 @@ fn main() -> ExitCode {
         Command::Run(run) => run.execute(),
         Command::Report(report) => report.execute().map(|()| ExitCode::SUCCESS),
         Command::Explain(explain) => explain.execute().map(|()| ExitCode::SUCCESS),
+        Command::Listen(listen) => listen.execute().map(|()| ExitCode::SUCCESS),
         Command::Flame(flame) => flame.execute().map(|()| ExitCode::SUCCESS),
     };
     result.unwrap_or_else(|error| {

@@ -1,7 +1,8 @@
 //! Importers. Each turns one format into linked spans for the assembler.
 
 mod capture;
-mod jaeger;
+mod folded;
+pub(crate) mod traces;
 
 use std::io::{BufReader, Cursor, Read};
 
@@ -12,8 +13,9 @@ use crate::InputProblem;
 use crate::analysis::Analysis;
 
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
+const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
-const SNIFF_BYTES: u64 = 4 << 10;
+const SNIFF_BYTES: u64 = 64 << 10;
 
 /// Reads an input of any kind, which is recognised by its content.
 pub(crate) fn read(
@@ -22,10 +24,13 @@ pub(crate) fn read(
     analysis: &mut Analysis,
 ) -> Result<(), InputProblem> {
     let head = read_head(source)?;
-    if !head.starts_with(GZIP_MAGIC) {
+    let mut unpacked: Box<dyn Read> = if head.starts_with(GZIP_MAGIC) {
+        Box::new(MultiGzDecoder::new(Cursor::new(head).chain(source)))
+    } else if head.starts_with(ZSTD_MAGIC) {
+        Box::new(zstd::Decoder::new(Cursor::new(head).chain(source))?)
+    } else {
         return read_plain(name, head, source, analysis);
-    }
-    let mut unpacked = MultiGzDecoder::new(Cursor::new(head).chain(source));
+    };
     read_plain(name, read_head(&mut unpacked)?, &mut unpacked, analysis)
 }
 
@@ -44,13 +49,18 @@ fn read_plain(
     let text = head.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&head);
     match text.trim_ascii_start() {
         [] => Err(InputProblem::Empty),
-        [b'{' | b'[', ..] => {
-            jaeger::read(name, BufReader::with_capacity(1 << 16, text.chain(rest)), analysis)
-        }
+        start if is_folded(start) => folded::read(name, BufReader::new(text.chain(rest)), analysis),
+        [b'{' | b'[', ..] => traces::read(name, text.chain(rest), analysis),
         [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Err(InputProblem::Utf16),
         _ if head.iter().zip(&MAGIC[..10]).all(|(byte, expected)| byte == expected) => {
             capture::read(name, head.as_slice().chain(rest), analysis)
         }
         _ => Err(InputProblem::Foreign),
     }
+}
+
+/// A stack may begin with `[unknown]`, but no JSON begins with a line that ends in a count.
+fn is_folded(text: &[u8]) -> bool {
+    let line = text.split(|byte| *byte == b'\n').next().and_then(|line| str::from_utf8(line).ok());
+    line.filter(|line| !line.contains("\":")).and_then(folded::parse).is_some()
 }

@@ -69,10 +69,6 @@ impl Assembler {
         self.waiting.push(linked);
     }
 
-    pub fn first_start(&self) -> Nanos {
-        self.first_start
-    }
-
     pub fn is_due(&self) -> bool {
         self.waiting.len() >= MIN_SWEEP + 2 * self.kept_by_last_sweep
     }

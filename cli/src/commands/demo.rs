@@ -3,7 +3,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::run::{DEFAULT_CAPTURES, Run};
+use super::recorded::{DEFAULT_CAPTURES, Recorded};
+use super::run::Run;
 use crate::input::Selection;
 use crate::output::text;
 
@@ -28,10 +29,12 @@ impl Demo {
         crate::tell("load-testing a small shop on SQLite");
         let run = Run {
             command: vec![std::env::current_exe()?.into(), "demo".into(), "--workload".into()],
-            selection: Selection::default(),
-            detail: self.detail,
-            captures: DEFAULT_CAPTURES.into(),
-            output: self.output,
+            recorded: Recorded {
+                selection: Selection::default(),
+                detail: self.detail,
+                captures: DEFAULT_CAPTURES.into(),
+                output: self.output,
+            },
         };
         run.execute()
     }

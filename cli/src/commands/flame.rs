@@ -12,7 +12,7 @@ pub const DEFAULT_SVG: &str = "spanscope.svg";
 
 #[derive(clap::Args)]
 pub struct Flame {
-    /// Captures or Jaeger JSON: files, folders, or - for standard input
+    /// Captures, OTLP, Jaeger or Zipkin JSON, or folded stacks: files, folders, or - for standard input
     #[arg(required = true, value_name = "INPUT")]
     inputs: Vec<PathBuf>,
     #[command(flatten)]

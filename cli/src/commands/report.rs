@@ -7,7 +7,7 @@ use crate::output::{Destination, json, text};
 
 #[derive(clap::Args)]
 pub struct Report {
-    /// Captures or Jaeger JSON: files, folders, or - for standard input
+    /// Captures, OTLP, Jaeger or Zipkin JSON, or folded stacks: files, folders, or - for standard input
     #[arg(required = true, value_name = "INPUT")]
     inputs: Vec<PathBuf>,
     #[command(flatten)]

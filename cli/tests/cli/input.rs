@@ -29,7 +29,7 @@ fn a_bad_file_gets_one_line_with_its_name_and_the_cause() {
         ("foreign", b"GIF89a", "neither a spanscope capture nor"),
         ("newer", b"\x89spanscope\r\n\x1a\n\xff\x00", "upgrade spanscope"),
         ("headless", b"\x89spans", "cut short"),
-        ("other.json", b"{\"name\": 1}", "holds no Jaeger trace"),
+        ("other.json", b"{\"name\": 1}", "holds no trace"),
         ("cut.json", b"{\"data\": [{\"spans\": [", "line 1"),
     ];
     files.iter().for_each(|(name, bytes, _)| sandbox.write(name, bytes));

@@ -4,10 +4,13 @@ mod config;
 mod corpus;
 mod flame;
 mod input;
+#[cfg(unix)]
+mod listen;
 mod report;
 #[cfg(unix)]
 mod run;
 mod secrets;
+mod traces;
 
 use std::path::PathBuf;
 use std::process::{Command, Output};

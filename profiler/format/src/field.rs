@@ -43,7 +43,7 @@ impl Field {
             "otel.status_code" => Self::Status,
             "error" | "error.type" | "exception.message" => Self::Error,
             "db.system.name" | "db.system" | "db.type" => Self::DbSystem,
-            "db.query.text" | "db.statement" | "sql.query" => Self::DbStatement,
+            "db.query.text" | "db.statement" | "sql.query" | "cassandra.query" => Self::DbStatement,
             "db.operation.name" | "db.operation" => Self::DbOperation,
             "db.collection.name" | "db.sql.table" | "db.mongodb.collection" => Self::DbCollection,
             "db.response.returned_rows" => Self::Rows,
@@ -88,6 +88,8 @@ impl Field {
                     | "db"
                     | "exception"
                     | "http"
+                    | "process"
+                    | "telemetry"
                     | "internal"
                     | "net"
                     | "network"

@@ -6,6 +6,7 @@
 mod args;
 mod chunk;
 mod field;
+mod imported;
 mod label;
 mod record;
 mod redact;
@@ -16,6 +17,7 @@ mod time;
 pub use args::{ArgHash, ArgHasher, Args};
 pub use chunk::{Chunk, ChunkReader, ChunkWriter, MAGIC, ReadError, VERSION, file_header};
 pub use field::Field;
+pub use imported::{Imported, ImportedSite, ImportedSpan};
 pub use label::{Details, Label, Part, Protocol, SpanKind};
 pub use record::{
     Call, Caller, Ending, GaugeSample, LabelIndex, Notice, ProcessSample, Progress, Record,

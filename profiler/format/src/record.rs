@@ -2,7 +2,7 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Details, Driver, Label, Nanos, SpanId};
+use crate::{Details, Driver, Imported, Label, Nanos, SpanId};
 
 /// One entry of a chunk. The order of variants and fields is the wire format: add variants at the
 /// end, and change nothing else.
@@ -35,6 +35,8 @@ pub enum Record<'a> {
     Process(ProcessSample),
     /// The function that made a call. It comes with the call or after it.
     Caller(Caller),
+    /// Spans that were received from another tracer.
+    Imported(Imported),
 }
 
 /// The period that a chunk covers, and totals since the recording began.

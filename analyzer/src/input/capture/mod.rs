@@ -41,18 +41,19 @@ pub(super) fn read(
         };
         // Captures that were joined with `cat` reuse each other's ids.
         if capture.progress.as_ref().is_some_and(|known| known.origin != progress.origin) {
-            capture.finish(name, 0, analysis);
+            capture.finish(0, analysis);
             capture = Capture::new(name, analysis);
         }
         if capture.read_chunk(progress, chunk, analysis).is_none() {
             capture.unreadable_chunks += 1;
         }
     }
-    capture.finish(name, reader.skipped_bytes(), analysis);
+    capture.finish(reader.skipped_bytes(), analysis);
     Ok(())
 }
 
 struct Capture {
+    name: String,
     process: u16,
     assembler: Assembler,
     progress: Option<Progress>,
@@ -77,6 +78,7 @@ struct Capture {
 impl Capture {
     fn new(name: &str, analysis: &mut Analysis) -> Self {
         Self {
+            name: name.to_owned(),
             process: analysis.begin_process(name),
             assembler: analysis.assembler(Orphans::Unfinished),
             progress: None,
@@ -108,7 +110,7 @@ impl Capture {
         if progress.since > reached {
             self.lost.push(origin + reached..origin + progress.since);
         }
-        analysis.set_origin(Some(origin));
+        analysis.set_origin(origin);
         self.pending.advance(progress.since);
         self.progress = Some(progress);
         self.notices.clear();
@@ -136,6 +138,7 @@ impl Capture {
                     analysis.sampled(sample.at, |it| it.add_gauge_sample(&sample))
                 }
                 Record::Process(sample) => analysis.sampled(sample.at, |it| it.add_sample(sample)),
+                Record::Imported(imported) => analysis.import(&self.name, imported),
                 Record::Caller(caller) => analysis.frames().add_caller(self.process, &caller),
                 Record::Notice(Notice::DebugBuild) => {
                     let (notes, advice) =
@@ -260,7 +263,7 @@ impl Capture {
         }
     }
 
-    fn finish(mut self, name: &str, skipped_bytes: u64, analysis: &mut Analysis) {
+    fn finish(mut self, skipped_bytes: u64, analysis: &mut Analysis) {
         let progress = self.progress.clone().unwrap_or_default();
         for Linked { id, span, state, .. } in &mut self.assembler.waiting {
             let State::Open { running, .. } = *state else { continue };
@@ -309,7 +312,7 @@ impl Capture {
             .filter(|notice| **notice == Notice::OnlySlowStatements || !self.has_quick_statements);
         warnings.extend(notices.map(|notice| notice.advice().to_owned()));
 
-        warnings.into_iter().for_each(|warning| analysis.warn(name, warning));
+        warnings.into_iter().for_each(|warning| analysis.warn(&self.name, warning));
         let input = analysis.input();
         input.spans += self.records - leftovers.repeats;
         input.dropped_spans += progress.dropped;

@@ -1,0 +1,133 @@
+//! Redacts a span of any format.
+
+use std::hash::BuildHasher;
+
+use base64::Engine;
+use foldhash::HashMap;
+use foldhash::quality::FixedState;
+use smallvec::SmallVec;
+use spanscope_format::{
+    ArgHasher, Args, Backend, Field, Imported, ImportedSite, ImportedSpan, Label, Nanos, Redactor,
+    SpanKind, redact_name,
+};
+
+use super::value::{Scalar, Tag};
+
+/// A start of zero with an end this late means that the start was not set.
+const YEAR: Nanos = Nanos::millis(365 * 24 * 3_600_000);
+
+/// A span as its file has it. An id of 0 is none.
+#[derive(Default)]
+pub(super) struct Raw<'a> {
+    pub trace: u128,
+    pub id: u128,
+    pub parent: u128,
+    pub is_detached: bool,
+    pub name: Option<&'a str>,
+    pub service: Option<&'a str>,
+    pub kind: Option<SpanKind>,
+    pub failed: bool,
+    pub start: Option<Nanos>,
+    pub end: Option<Nanos>,
+    pub tags: &'a [Tag<'a>],
+}
+
+pub(crate) struct Converter {
+    hasher: ArgHasher,
+    redactor: Redactor,
+    imported: Imported,
+    /// By a hash of the site's texts, and its label.
+    sites: HashMap<(u64, Label), u32>,
+}
+
+impl Converter {
+    pub fn new(hasher: ArgHasher) -> Self {
+        Self {
+            redactor: Redactor::new(hasher.clone()),
+            hasher,
+            imported: Imported::default(),
+            sites: HashMap::default(),
+        }
+    }
+
+    /// The spans since the last call.
+    pub(super) fn take(&mut self) -> Imported {
+        self.sites.clear();
+        std::mem::take(&mut self.imported)
+    }
+
+    pub(super) fn add(&mut self, raw: Raw<'_>) {
+        let is_set = |start: &Nanos| *start > Nanos::ZERO || raw.end < Some(YEAR);
+        let Some(start) = raw.start.filter(is_set).filter(|_| raw.id != 0) else {
+            return self.imported.unusable += 1;
+        };
+        let mut fields = SmallVec::<[_; 12]>::new();
+        let (mut args, mut file, mut line) = (Args::default(), None, None);
+        for Tag { key, value } in raw.tags {
+            let Some(key) = key.as_str() else { continue };
+            match (key, Field::named(key)) {
+                (_, Some(field)) => fields.extend(value.to_text().map(|text| (field, text))),
+                ("code.file.path" | "code.filepath", _) => file = value.as_str(),
+                ("code.line.number" | "code.lineno", _) => {
+                    line = value.to_text().and_then(|text| text.parse().ok())
+                }
+                _ if Field::is_ambient(key) || matches!(value, Scalar::Flag(_)) => {}
+                _ => value
+                    .to_text()
+                    .into_iter()
+                    .filter(|text| !text.is_empty())
+                    .for_each(|text| args.push(self.hasher.text(&text))),
+            }
+        }
+        let (mut label, mut details) = self
+            .redactor
+            .redact(fields.iter().map(|(field, text)| (*field, &**text)), Backend::Unknown);
+        label.kind = raw.kind.or(label.kind);
+        details.failed |= raw.failed;
+        details.args.merge(&args);
+
+        let (name, sites) = (raw.name.unwrap_or_default(), &mut self.imported.sites);
+        let texts = FixedState::default().hash_one((name, raw.service, file, line));
+        let site = *self.sites.entry((texts, label)).or_insert_with_key(|(_, label)| {
+            let (service, file) = (raw.service.map(str::to_owned), file.map(str::to_owned));
+            sites.push(ImportedSite {
+                name: redact_name(name),
+                service,
+                file,
+                line,
+                label: label.clone(),
+            });
+            sites.len() as u32 - 1
+        });
+        let narrow = |id: u128| id as u64 ^ (id >> 64) as u64;
+        self.imported.spans.push(ImportedSpan {
+            trace: raw.trace,
+            id: narrow(raw.id),
+            parent: narrow(raw.parent),
+            is_detached: raw.is_detached,
+            start,
+            end: raw.end.filter(|end| *end >= start),
+            site,
+            details,
+        });
+    }
+}
+
+/// An id in hex, in base64 as Tempo has it, or made up by hand.
+pub(super) fn id(value: &Scalar<'_>) -> u128 {
+    let Some(text) = value.to_text().filter(|text| !text.is_empty()) else { return 0 };
+    let decoded = || {
+        base64::prelude::BASE64_STANDARD
+            .decode(&*text)
+            .ok()
+            .filter(|bytes| matches!(bytes.len(), 8 | 16))
+    };
+    u128::from_str_radix(&text, 16)
+        .ok()
+        .or_else(|| decoded().map(|bytes| number(&bytes)))
+        .unwrap_or_else(|| FixedState::default().hash_one(&text).into())
+}
+
+pub(super) fn number(big_endian: &[u8]) -> u128 {
+    big_endian.iter().fold(0, |number, byte| number << 8 | u128::from(*byte))
+}

@@ -1,0 +1,195 @@
+//! Imported spans come in any order, and from any file, so they are held until all have been read.
+
+use std::hash::BuildHasher;
+use std::num::NonZeroU64;
+use std::sync::Arc;
+
+use foldhash::quality::FixedState;
+use foldhash::{HashMap, HashSet};
+use spanscope_format::{Args, Imported, Nanos};
+
+use crate::analysis::Analysis;
+use crate::model::{FrameId, Frames, Role, Span};
+use crate::text::{counted, printable};
+use crate::timeline::{Linked, Orphans, Sink, State};
+
+/// A span in 88 bytes.
+struct Compact {
+    trace: [u64; 2],
+    id: u64,
+    parent: u64,
+    start: Nanos,
+    end: Nanos,
+    frame: FrameId,
+    /// `u32::MAX` where it is not known.
+    rows: u32,
+    bytes: u32,
+    batch: u16,
+    args: Args,
+    failed: bool,
+    wants_one_row: bool,
+    is_detached: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Held {
+    spans: Vec<Compact>,
+    /// The inputs that they came from.
+    names: Vec<String>,
+    unusable: u64,
+    endless: u64,
+}
+
+impl Held {
+    pub fn add(&mut self, name: &str, imported: Imported, frames: &mut Frames) {
+        if self.names.last().is_none_or(|last| last != name) {
+            self.names.push(name.to_owned());
+        }
+        let sites = imported.sites.iter().map(|site| {
+            let plain =
+                frames.plain(&site.name, site.service.as_deref(), site.file.as_deref(), site.line);
+            frames.labelled(plain, &site.label)
+        });
+        let sites: Vec<FrameId> = sites.collect();
+        self.unusable += imported.unusable;
+        for span in imported.spans {
+            let Some(&frame) = sites.get(span.site as usize) else { continue };
+            let mut full = Span::default();
+            full.add_details(&span.details, 0);
+            self.endless += u64::from(span.end.is_none());
+            self.spans.push(Compact {
+                trace: [(span.trace >> 64) as u64, span.trace as u64],
+                id: span.id,
+                parent: span.parent,
+                start: span.start,
+                end: span.end.unwrap_or(span.start),
+                frame,
+                rows: full.rows.unwrap_or(u32::MAX),
+                bytes: full.bytes.unwrap_or(u32::MAX),
+                batch: full.batch.try_into().unwrap_or(u16::MAX),
+                args: full.args,
+                failed: full.failed,
+                wants_one_row: full.wants_one_row,
+                is_detached: span.is_detached,
+            });
+        }
+    }
+
+    /// Hands them on, trace by trace.
+    pub fn release(mut self, service: Option<&str>, analysis: &mut Analysis) {
+        let name = match self.names.as_slice() {
+            [] => return,
+            [only] => only.clone(),
+            [first, others @ ..] => {
+                format!("{first} and {}", counted(others.len() as u64, "other input"))
+            }
+        };
+        analysis.set_origin(self.spans.iter().map(|span| span.start).min().unwrap_or_default());
+        // Of two copies of a span, the one that has its end comes first.
+        self.spans.sort_unstable_by_key(|span| {
+            (span.trace, span.start, std::cmp::Reverse(span.end), span.id)
+        });
+        let mut assembler = analysis.assembler(Orphans::Roots);
+        for trace in self.spans.chunk_by_mut(|a, b| a.trace == b.trace) {
+            separate_shared_ids(trace, analysis.frames());
+            let wanted = service.map(|service| of_service(trace, service, analysis.frames()));
+            let note = Arc::new(match trace[0].trace {
+                [0, low] => format!("trace {low:x}"),
+                [high, low] => format!("trace {high:016x}{low:016x}"),
+            });
+            let is_wanted =
+                |id| id != 0 && wanted.as_ref().is_none_or(|wanted| wanted.contains(&id));
+            trace
+                .iter()
+                .filter(|span| is_wanted(span.id))
+                .for_each(|span| assembler.push(span.linked(is_wanted(span.parent), &note)));
+            if assembler.is_due() {
+                assembler.sweep(analysis);
+            }
+        }
+        let leftovers = assembler.finish(analysis);
+        analysis.input().spans += self.spans.len() as u64 - leftovers.repeats;
+        for (count, fate) in [
+            (self.unusable, "left out for lack of an id or a start"),
+            (self.endless, "taken to last no time, for lack of an end"),
+            (leftovers.repeats, "left out as duplicates"),
+            (leftovers.cyclic, "left out because their parents form a cycle"),
+            (leftovers.orphans, "taken as roots because their parent is missing"),
+        ] {
+            if count > 0 {
+                analysis.warn(&name, format!("{} {fate}.", counted(count, "span")));
+            }
+        }
+    }
+}
+
+impl Compact {
+    fn linked(&self, has_parent: bool, note: &Arc<String>) -> Linked {
+        let known = |number| Some(number).filter(|number| *number != u32::MAX);
+        let span = Span {
+            frame: self.frame,
+            start: self.start,
+            end: self.end,
+            rows: known(self.rows),
+            bytes: known(self.bytes),
+            batch: self.batch.into(),
+            args: self.args,
+            failed: self.failed,
+            wants_one_row: self.wants_one_row,
+            note: Some(note.clone()),
+            ..Span::default()
+        };
+        let unique = |id| NonZeroU64::new(FixedState::default().hash_one((self.trace, id)));
+        let linked = Linked::new(
+            unique(self.id),
+            unique(self.parent).filter(|_| has_parent),
+            span,
+            State::Settled,
+        );
+        Linked { is_detached: self.is_detached, ..linked }
+    }
+}
+
+/// In Zipkin's model a server shares the id of its client. It gets one of its own, below the client,
+/// and takes the children that are not from the client's service.
+fn separate_shared_ids(trace: &mut [Compact], frames: &Frames) {
+    let clients = trace.iter().filter(|span| frames[span.frame].is_call());
+    let clients: HashMap<u64, FrameId> = clients.map(|span| (span.id, span.frame)).collect();
+    let is_shared =
+        |span: &Compact| frames[span.frame].role == Role::Server && clients.contains_key(&span.id);
+    let servers: HashMap<u64, FrameId> =
+        trace.iter().filter(|span| is_shared(span)).map(|span| (span.id, span.frame)).collect();
+    for span in trace.iter_mut().filter(|_| !servers.is_empty()) {
+        let is_below = |server: &FrameId| {
+            let service = |frame: FrameId| &frames[frame].service;
+            service(span.frame) == service(*server)
+                || service(span.frame) != service(clients[&span.parent])
+        };
+        if is_shared(span) {
+            (span.parent, span.id) = (span.id, !span.id);
+        } else if servers.get(&span.parent).is_some_and(is_below) {
+            span.parent = !span.parent;
+        }
+    }
+}
+
+/// The ids of a service's spans, and of all that they call.
+fn of_service(trace: &[Compact], service: &str, frames: &Frames) -> HashSet<u64> {
+    let service = printable(service);
+    let mut children = HashMap::<u64, Vec<u64>>::default();
+    trace.iter().for_each(|span| children.entry(span.parent).or_default().push(span.id));
+    let own = trace.iter().filter(|span| frames[span.frame].service.as_deref() == Some(&service));
+    let (mut next, mut wanted): (Vec<u64>, _) =
+        (own.map(|span| span.id).collect(), HashSet::default());
+    while let Some(id) = next.pop() {
+        wanted.insert(id);
+        next.extend(children.remove(&id).unwrap_or_default());
+    }
+    wanted
+}
+
+#[cfg(test)]
+#[test]
+fn a_held_span_stays_small() {
+    assert!(size_of::<Compact>() <= 88, "{}", size_of::<Compact>());
+}

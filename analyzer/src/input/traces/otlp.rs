@@ -1,0 +1,81 @@
+//! OTLP in JSON, as the specification has it and as Tempo and Jaeger write it.
+
+use serde::Deserialize;
+use spanscope_format::{Nanos, SpanKind};
+
+use super::convert::{Converter, Raw, id};
+use super::unit::Unit;
+use super::value::{Scalar, Tags};
+
+pub(super) const STATUS_ERROR: i32 = 2;
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+pub(super) struct Resource<'a> {
+    attributes: Tags<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+pub(super) struct Scope<'a> {
+    spans: Option<Vec<Span<'a>>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+struct Span<'a> {
+    #[serde(alias = "trace_id")]
+    trace_id: Scalar<'a>,
+    #[serde(alias = "span_id")]
+    span_id: Scalar<'a>,
+    #[serde(alias = "parent_span_id")]
+    parent_span_id: Scalar<'a>,
+    name: Scalar<'a>,
+    kind: Scalar<'a>,
+    #[serde(alias = "start_time_unix_nano")]
+    start_time_unix_nano: Scalar<'a>,
+    #[serde(alias = "end_time_unix_nano")]
+    end_time_unix_nano: Scalar<'a>,
+    attributes: Tags<'a>,
+    status: Option<Status<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Status<'a> {
+    code: Scalar<'a>,
+}
+
+pub(super) fn kind(number: i128) -> Option<SpanKind> {
+    use SpanKind::*;
+    [Internal, Server, Client, Producer, Consumer].get(usize::try_from(number - 1).ok()?).copied()
+}
+
+pub(super) fn convert(unit: &Unit<'_>, converter: &mut Converter) {
+    let service = unit.resource.as_ref().and_then(|it| it.attributes.text("service.name"));
+    for span in unit.scope_spans.iter().flatten().flat_map(|scope| scope.spans.iter().flatten()) {
+        let is_error = |code: &Scalar<'_>| {
+            *code == Scalar::Whole(STATUS_ERROR.into())
+                || code.as_str() == Some("STATUS_CODE_ERROR")
+        };
+        let [start, end] = [&span.start_time_unix_nano, &span.end_time_unix_nano]
+            .map(|time| time.to_time(Nanos(1)));
+        converter.add(Raw {
+            trace: id(&span.trace_id),
+            id: id(&span.span_id),
+            parent: id(&span.parent_span_id),
+            name: span.name.as_str(),
+            service,
+            kind: if let Scalar::Whole(number) = span.kind {
+                kind(number)
+            } else {
+                span.kind.as_str().and_then(SpanKind::parse)
+            },
+            failed: span.status.as_ref().is_some_and(|status| is_error(&status.code)),
+            start,
+            end,
+            tags: &span.attributes.0,
+            ..Raw::default()
+        });
+    }
+}

@@ -1,0 +1,128 @@
+//! OTLP in protobuf: the fields of `ExportTraceServiceRequest` that are used.
+
+use prost::{Message, Oneof};
+use spanscope_format::{Imported, Nanos};
+
+use super::convert::{Converter, Raw, number};
+use super::otlp::{STATUS_ERROR, kind};
+use super::value::{Scalar, Tag, Tags};
+
+#[derive(Message)]
+struct Request {
+    #[prost(message, repeated, tag = "1")]
+    resource_spans: Vec<ResourceSpans>,
+}
+
+#[derive(Message)]
+struct ResourceSpans {
+    #[prost(message, optional, tag = "1")]
+    resource: Option<Resource>,
+    #[prost(message, repeated, tag = "2")]
+    scope_spans: Vec<ScopeSpans>,
+}
+
+#[derive(Message)]
+struct Resource {
+    #[prost(message, repeated, tag = "1")]
+    attributes: Vec<KeyValue>,
+}
+
+#[derive(Message)]
+struct ScopeSpans {
+    #[prost(message, repeated, tag = "2")]
+    spans: Vec<Span>,
+}
+
+#[derive(Message)]
+struct Span {
+    #[prost(bytes, tag = "1")]
+    trace_id: Vec<u8>,
+    #[prost(bytes, tag = "2")]
+    span_id: Vec<u8>,
+    #[prost(bytes, tag = "4")]
+    parent_span_id: Vec<u8>,
+    #[prost(string, tag = "5")]
+    name: String,
+    #[prost(int32, tag = "6")]
+    kind: i32,
+    #[prost(fixed64, optional, tag = "7")]
+    start: Option<u64>,
+    #[prost(fixed64, optional, tag = "8")]
+    end: Option<u64>,
+    #[prost(message, repeated, tag = "9")]
+    attributes: Vec<KeyValue>,
+    #[prost(message, optional, tag = "15")]
+    status: Option<Status>,
+}
+
+#[derive(Message)]
+struct Status {
+    #[prost(int32, tag = "3")]
+    code: i32,
+}
+
+#[derive(Message)]
+struct KeyValue {
+    #[prost(string, tag = "1")]
+    key: String,
+    #[prost(message, optional, tag = "2")]
+    value: Option<AnyValue>,
+}
+
+#[derive(Message)]
+struct AnyValue {
+    #[prost(oneof = "Value", tags = "1, 2, 3, 4")]
+    value: Option<Value>,
+}
+
+#[derive(Oneof)]
+enum Value {
+    #[prost(string, tag = "1")]
+    Text(String),
+    #[prost(bool, tag = "2")]
+    Flag(bool),
+    #[prost(int64, tag = "3")]
+    Whole(i64),
+    #[prost(double, tag = "4")]
+    Fraction(f64),
+}
+
+fn tags(attributes: &[KeyValue]) -> Tags<'_> {
+    let tags = attributes.iter().map(|KeyValue { key, value }| Tag {
+        key: Scalar::Text(key.into()),
+        value: match value.as_ref().and_then(|it| it.value.as_ref()) {
+            None => Scalar::Absent,
+            Some(Value::Text(text)) => Scalar::Text(text.into()),
+            Some(Value::Flag(flag)) => Scalar::Flag(*flag),
+            Some(Value::Whole(number)) => Scalar::Whole((*number).into()),
+            Some(Value::Fraction(number)) => Scalar::Fraction(*number),
+        },
+    });
+    Tags(tags.collect())
+}
+
+pub(crate) fn read(
+    bytes: &[u8],
+    converter: &mut Converter,
+) -> Result<Imported, prost::DecodeError> {
+    for ResourceSpans { resource, scope_spans } in Request::decode(bytes)?.resource_spans {
+        let resource = resource.unwrap_or_default();
+        let resource = tags(&resource.attributes);
+        for span in scope_spans.iter().flat_map(|scope| &scope.spans) {
+            converter.add(Raw {
+                trace: number(&span.trace_id),
+                id: number(&span.span_id),
+                parent: number(&span.parent_span_id),
+                name: Some(&span.name),
+                service: resource.text("service.name"),
+                kind: kind(span.kind.into()),
+                failed: span.status.as_ref().is_some_and(|status| status.code == STATUS_ERROR),
+                start: span.start.map(Nanos),
+                end: span.end.map(Nanos),
+                tags: &tags(&span.attributes).0,
+                ..Raw::default()
+            });
+        }
+    }
+    Ok(converter.take())
+}

@@ -1,0 +1,78 @@
+//! Turns OTLP export requests into a capture.
+
+use std::io::{self, Write};
+use std::sync::Mutex;
+use std::time::{Instant, SystemTime};
+
+use spanscope_format::{ArgHasher, ChunkWriter, Ending, Nanos, Progress, Record, file_header};
+
+use crate::input::traces::{Converter, read_document, read_protobuf};
+
+/// How an export request is encoded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Encoding {
+    Protobuf,
+    Json,
+}
+
+/// Why an export request is not in the capture.
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    /// Sending it again will not help.
+    #[error("{0}")]
+    Undecodable(String),
+    /// It may be sent again.
+    #[error("the capture cannot be written: {0}")]
+    Io(#[from] io::Error),
+}
+
+/// Redacts spans and appends them to a capture. Threads can share it.
+pub struct Receiver<W> {
+    hasher: ArgHasher,
+    start: Instant,
+    output: Mutex<(W, Progress)>,
+}
+
+impl<W: Write> Receiver<W> {
+    /// Starts the capture.
+    pub fn new(mut output: W) -> io::Result<Self> {
+        output.write_all(&file_header())?;
+        let origin = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().into();
+        let output = Mutex::new((output, Progress { origin, ..Progress::default() }));
+        Ok(Self { hasher: ArgHasher::default(), start: Instant::now(), output })
+    }
+
+    /// Returns once the spans are written, with the number that lacked an id or a start.
+    pub fn export(&self, body: &[u8], encoding: Encoding) -> Result<u64, Refusal> {
+        let converter = &mut Converter::new(self.hasher.clone());
+        let imported = match encoding {
+            Encoding::Protobuf => read_protobuf(body, converter).map_err(|error| error.to_string()),
+            Encoding::Json => read_document(body, converter).map_err(|error| error.to_string()),
+        };
+        let imported = imported.map_err(Refusal::Undecodable)?;
+        let unusable = imported.unusable;
+        self.write(&Record::Imported(imported))?;
+        Ok(unusable)
+    }
+
+    /// Marks the capture as whole.
+    pub fn finish(&self) -> io::Result<()> {
+        self.write(&Record::End(Ending::Finished))
+    }
+
+    fn write(&self, record: &Record<'_>) -> io::Result<()> {
+        let (output, progress) =
+            &mut *self.output.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+        let next = Progress {
+            since: progress.until,
+            until: Nanos::from(self.start.elapsed()),
+            ..progress.clone()
+        };
+        let mut chunk = ChunkWriter::default();
+        [&Record::Progress(next.clone()), record].into_iter().for_each(|record| chunk.push(record));
+        output.write_all(&chunk.seal())?;
+        *progress = next;
+        Ok(())
+    }
+}

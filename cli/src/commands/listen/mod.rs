@@ -1,0 +1,62 @@
+mod http;
+
+use std::fs::File;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use spanscope_analyzer::receiver::Receiver;
+
+use super::recorded::Recorded;
+use crate::tell;
+
+#[derive(clap::Args)]
+pub struct Listen {
+    /// Where to receive OTLP over HTTP; port 0 takes a free one
+    #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:4318")]
+    address: SocketAddr,
+    #[command(flatten)]
+    recorded: Recorded,
+}
+
+impl Listen {
+    pub fn execute(self) -> Result<()> {
+        let options = self.recorded.selection.options()?;
+        let runtime = tokio::runtime::Runtime::new()?;
+        let bind = tokio::net::TcpListener::bind(self.address);
+        let listener =
+            runtime.block_on(bind).with_context(|| format!("cannot listen on {}", self.address))?;
+        let folder = self.recorded.new_folder()?;
+        let receiver = Arc::new(Receiver::new(File::create_new(folder.join("otlp.spanscope"))?)?);
+        runtime.block_on(async {
+            let stop = stop_signal()?;
+            tell(format_args!(
+                "listening on http://{}/v1/traces; Ctrl-C gives the report",
+                listener.local_addr()?
+            ));
+            tokio::spawn(axum::serve(listener, http::routes(receiver.clone())).into_future());
+            stop.await;
+            anyhow::Ok(())
+        })?;
+        // This waits for the writes that are under way. What is not answered, its client still has.
+        drop(runtime);
+        receiver.finish()?;
+        self.recorded.present(&folder, options)
+    }
+}
+
+#[cfg(unix)]
+fn stop_signal() -> Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+
+    let (mut interrupt, mut terminate) =
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+    })
+}
+
+#[cfg(not(unix))]
+fn stop_signal() -> Result<impl Future<Output = ()>> {
+    Ok(async { drop(tokio::signal::ctrl_c().await) })
+}

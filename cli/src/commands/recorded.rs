@@ -1,0 +1,64 @@
+//! What the commands that record have in common: where the capture goes, and the report at the end.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use anyhow::{Context, Result};
+use spanscope_analyzer::Options;
+
+use super::flame::DEFAULT_SVG;
+use crate::input::{Inputs, Selection};
+use crate::output::stacks::View;
+use crate::output::{Destination, svg, text};
+
+pub const DEFAULT_CAPTURES: &str = "spanscope-captures";
+
+#[derive(clap::Args)]
+pub struct Recorded {
+    #[command(flatten)]
+    pub selection: Selection,
+    #[command(flatten)]
+    pub detail: text::Detail,
+    /// Keep this run's captures in a new folder inside this one
+    #[arg(long, value_name = "FOLDER", default_value = DEFAULT_CAPTURES)]
+    pub captures: PathBuf,
+    /// Write the flamegraph to this file
+    #[arg(short, long, value_name = "FILE", default_value = DEFAULT_SVG)]
+    pub output: PathBuf,
+}
+
+impl Recorded {
+    pub fn new_folder(&self) -> Result<PathBuf> {
+        new_folder(&self.captures).with_context(|| self.captures.display().to_string())
+    }
+
+    pub fn present(&self, folder: &Path, options: Options) -> Result<()> {
+        let inputs = Inputs::find(&[folder.to_owned()])?;
+        let report = self.detail.sorted(inputs.analyze(options)?);
+        let screen = Destination::StandardOutput;
+        screen.write_styled(&format!(
+            "\n{}\n",
+            text::render(&report, &self.detail, screen.width())
+        ))?;
+        let mut files = vec![("Capture", folder)];
+        if report.input.requests > 0 {
+            let picture = svg::render(&report, View::Critical)?;
+            Destination::new(Some(self.output.clone()), &inputs)?.write(&picture)?;
+            files.push(("Flamegraph", &self.output));
+        }
+        screen.write_styled(&text::render_files(&files))
+    }
+}
+
+/// Makes a folder that is named after the present time, and that git ignores.
+fn new_folder(parent: &Path) -> std::io::Result<PathBuf> {
+    if !parent.exists() {
+        fs::create_dir_all(parent)?;
+        fs::write(parent.join(".gitignore"), "*\n")?;
+    }
+    let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
+    let prefix = format!("{}-", now.replace(':', "").trim_end_matches('Z'));
+    let name = tempfile::Builder::new().prefix(&prefix).rand_bytes(3).tempdir_in(parent)?.keep();
+    Ok(parent.join(name.file_name().unwrap_or_default()))
+}
