@@ -11,11 +11,17 @@ use super::hotspot;
 use crate::aggregate::{PathId, Summary};
 use crate::report::{Finding, Rule};
 
+/// Of all time. Anything less would be shown as 0.0%.
+const MIN_SHARE: f64 = 0.000_5;
+
 pub(super) fn decide(
     mut candidates: Vec<Candidate>,
     summary: &Summary<'_>,
     all: bool,
 ) -> (Vec<Finding>, HashMap<PathId, Rule>) {
+    for it in &mut candidates {
+        it.is_significant &= summary.share(it.time(), summary.paths[it.anchor].group) >= MIN_SHARE;
+    }
     candidates.retain(|it| summary.includes(it.anchor) && (all || it.is_shown_by_default()));
     candidates.sort_by_cached_key(|it| {
         (!it.is_shown_by_default(), it.rule, Reverse(it.saving), it.anchor, it.subjects.clone())

@@ -67,8 +67,15 @@ fn corpus_hotrods_shares_match_within_a_point() {
 #[test]
 #[ignore = "needs the corpus"]
 fn corpus_traces_without_a_loop_have_none() {
-    for name in ["async-children.json", "hotel-light-load.json.gz", "hotel-heavy-load.json.gz"] {
-        let report = Sandbox::new().json(&[&path(&format!("jaeger/{name}"))]);
+    for name in [
+        "jaeger/async-children.json",
+        "jaeger/hotel-light-load.json.gz",
+        "jaeger/hotel-heavy-load.json.gz",
+        "otlp/demo-timeout.json",
+        "otlp/shopping-cart.jsonl",
+        "zipkin/simple-db-p6.json",
+    ] {
+        let report = Sandbox::new().json(&[&path(name)]);
         assert!(
             report["input"]["requests"] != 0
                 && list(&report, "findings").all(|it| it["rule"] != "n-plus-one"),
@@ -93,7 +100,14 @@ fn corpus_hotrod_has_three_causes_and_gets_three_findings() {
             && capped[2]["calls_per_request"] == 12.5
     );
     assert!((capped[1]["saving_ms"].as_f64().unwrap() - 118.0).abs() < 5.0, "{}", capped[1]);
-    assert_eq!(rules(&findings("one-user-pool10")), ["hotspot", "n-plus-one", "fan-out"]);
+    let pooled = findings("one-user-pool10");
+    assert_eq!(rules(&pooled), ["hotspot", "n-plus-one", "fan-out"]);
+
+    let millis =
+        |it: &Value| it["share"].as_f64().unwrap() * it["endpoint_mean_ms"].as_f64().unwrap();
+    let ratio =
+        capped[1]["saving_ms"].as_f64().unwrap() / (millis(&capped[1]) - millis(&pooled[2]));
+    assert!((0.85..1.15).contains(&ratio), "predicted is {ratio} of measured");
 }
 
 #[test]
@@ -119,4 +133,45 @@ fn corpus_hotrods_mutex_is_found_and_only_where_it_is() {
     ] {
         assert_eq!(contended(&format!("{name}.json.gz")), [] as [&str; 0], "{name}");
     }
+}
+
+#[test]
+#[ignore = "needs the corpus"]
+fn corpus_every_span_is_read_once() {
+    let cases = [
+        ("otlp/jaeger-v3-envelope.json", 40),
+        ("otlp/shopping-cart.jsonl", 82),
+        ("otlp/tempo-batches.json", 3),
+        ("otlp/no-root.json", 2),
+        ("otlp/spec-example.json", 1),
+        ("zipkin/skew.json", 4),
+    ];
+    for (name, spans) in cases {
+        assert_eq!(Sandbox::new().json(&[&path(name)])["input"]["spans"], spans, "{name}");
+    }
+}
+
+#[test]
+#[ignore = "needs the corpus"]
+fn corpus_one_worker_makes_hotrods_route_calls_a_loop() {
+    let report = Sandbox::new().json(&[&path("otlp/hotrod-one-worker.json")]);
+    let first = &report["findings"][0];
+    assert!(first["rule"] == "n-plus-one" && first["calls_per_request"] == 10.0, "{first}");
+    let shares = list(&report, "findings").map(|it| it["share"].as_f64().unwrap());
+    assert_eq!(
+        Vec::from_iter(shares.map(|share| (share * 1_117.0).round())),
+        [559.0, 312.0, 206.0]
+    );
+}
+
+#[test]
+#[ignore = "needs the corpus"]
+fn corpus_zipkins_skewed_server_is_fitted_and_its_consumers_are_jobs() {
+    let report = |name| Sandbox::new().json(&[&path(&format!("zipkin/{name}.json"))]);
+    assert_eq!(report("skew")["input"]["requests"], 1);
+    let kafka = report("messaging-kafka");
+    assert!(
+        list(&kafka, "endpoints").count() > 1
+            && list(&kafka, "endpoints").all(|it| it["group"] == "jobs")
+    );
 }

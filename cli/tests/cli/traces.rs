@@ -110,9 +110,9 @@ fn spans_are_joined_across_files_and_what_cannot_be_used_is_counted() {
     let warnings = report["input"]["warnings"].to_string();
     for expected in [
         "cut short in line 3",
-        "2 spans left out as duplicates",
+        "2 spans left out as seen before",
         "1 span left out for lack",
-        "form a cycle",
+        "a cycle of parents",
     ] {
         assert!(warnings.contains(expected), "{warnings}");
     }

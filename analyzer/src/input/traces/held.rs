@@ -112,9 +112,9 @@ impl Held {
         for (count, fate) in [
             (self.unusable, "left out for lack of an id or a start"),
             (self.endless, "taken to last no time, for lack of an end"),
-            (leftovers.repeats, "left out as duplicates"),
-            (leftovers.cyclic, "left out because their parents form a cycle"),
-            (leftovers.orphans, "taken as roots because their parent is missing"),
+            (leftovers.repeats, "left out as seen before"),
+            (leftovers.cyclic, "left out for a cycle of parents"),
+            (leftovers.orphans, "put at the top for lack of a parent"),
         ] {
             if count > 0 {
                 analysis.warn(&name, format!("{} {fate}.", counted(count, "span")));

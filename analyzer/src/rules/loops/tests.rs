@@ -340,3 +340,11 @@ fn a_loop_over_the_rows_of_a_streamed_statement_is_on_the_critical_path() {
         (NPlusOne, BY_ID, 80)
     );
 }
+
+#[test]
+fn a_loop_in_an_endpoint_that_costs_nothing_is_not_shown() {
+    let lookups = every(1, 0, 9, |_, at| sql("SELECT a FROM t WHERE id = $1", at, at + 1));
+    let requests = [server("GET /a", 0, 9).with(lookups), server("GET /slow", 0, 60_000)];
+    assert_eq!(found(NPlusOne, &report(requests.clone())), []);
+    assert_eq!(found(NPlusOne, &full_report(requests)).len(), 1);
+}
