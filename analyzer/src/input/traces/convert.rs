@@ -122,8 +122,13 @@ pub(super) fn id(value: &Scalar<'_>) -> u128 {
             .ok()
             .filter(|bytes| matches!(bytes.len(), 8 | 16))
     };
-    u128::from_str_radix(&text, 16)
-        .ok()
+    // Parsing 128 bits at once takes several times as long.
+    let half = |hex: &str| {
+        if hex.is_empty() { Some(0) } else { u64::from_str_radix(hex, 16).ok().map(u128::from) }
+    };
+    let halves = text.split_at_checked(text.len().saturating_sub(16));
+    halves
+        .and_then(|(high, low)| Some(half(high)? << 64 | half(low)?))
         .or_else(|| decoded().map(|bytes| number(&bytes)))
         .unwrap_or_else(|| FixedState::default().hash_one(&text).into())
 }

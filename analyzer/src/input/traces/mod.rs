@@ -2,6 +2,7 @@
 //! and the results come back in their order.
 
 mod convert;
+mod extent;
 mod held;
 mod jaeger;
 mod otlp;

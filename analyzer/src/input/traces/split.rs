@@ -5,6 +5,7 @@ use std::io::Read;
 
 use memchr::{memchr_iter, memrchr};
 
+use super::extent::Extent;
 use crate::InputProblem;
 
 const ENVELOPES: [&[u8]; 6] = [
@@ -199,29 +200,10 @@ impl<R: Read> Splitter<R> {
 
     /// The length of the value that comes next, all of which is then in the buffer.
     fn measure(&mut self) -> Result<usize, InputProblem> {
-        let (mut at, mut depth, mut in_string) = (0, 0usize, false);
+        let mut extent = Extent::default();
         loop {
-            let bytes = &self.buffer[self.used..];
-            while let Some(&byte) = bytes.get(at) {
-                at += 1;
-                match byte {
-                    b'"' => in_string = !in_string,
-                    b'\\' => at += 1,
-                    _ if in_string => continue,
-                    b'{' | b'[' => depth += 1,
-                    b'}' | b']' | b',' if depth == 0 => return Ok(at - 1),
-                    b'}' | b']' => depth -= 1,
-                    _ => continue,
-                }
-                if depth == 0 && !in_string {
-                    return Ok(at.min(bytes.len()));
-                }
-                if in_string {
-                    at += bytes
-                        .get(at..)
-                        .and_then(|rest| memchr::memchr2(b'"', b'\\', rest))
-                        .unwrap_or(0);
-                }
+            if let Some(length) = extent.find(&self.buffer[self.used..]) {
+                return Ok(length);
             }
             if !self.fill()? {
                 // The parser may know an earlier fault, such as a lost quote.
