@@ -85,6 +85,7 @@ impl Analysis {
     /// The report on all that was read.
     pub fn finish(mut self) -> Result<Report, Error> {
         std::mem::take(&mut self.held).release(self.options.service.clone().as_deref(), &mut self);
+        self.frames.name_lone_tables();
         let summary = Summary::new(&self.paths, &self.frames, &self.processes, &self.options)?;
         let (mut findings, marks) = self.rules.findings(&summary, self.options.all_findings);
         let reason = |finding: &Finding| self.options.config.reason_to_silence(finding);
@@ -215,6 +216,7 @@ impl Sink for Analysis {
             self.outside_window += 1;
             return;
         }
+        request.fold_shards(&self.frames);
         cut_streams(&mut request);
         mark_stages(&mut request);
         let timings = Timing::of(&request);

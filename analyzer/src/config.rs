@@ -35,6 +35,14 @@ pub struct Thresholds {
     pub wait_share: Share,
     /// A poll this long blocks its worker.
     pub long_poll_ms: NonZeroU64,
+    /// The least share of deep pages, of a large result, or of a call that could be cached.
+    pub data_share: Share,
+    /// A result of this many rows or members is large.
+    pub large_rows: Count,
+    /// So is one of this many bytes.
+    pub large_bytes: Count,
+    /// The least part of all cache commands that makes a key hot.
+    pub hot_key_share: Share,
 }
 
 impl Default for Thresholds {
@@ -47,6 +55,10 @@ impl Default for Thresholds {
             serial_saving: Share(0.05),
             hotspot_share: Share(0.2),
             wait_share: Share(0.1),
+            data_share: Share(0.1),
+            large_rows: Count(5_000),
+            large_bytes: Count(1_000_000),
+            hot_key_share: Share(0.3),
             long_poll_ms: const { NonZeroU64::new(10).unwrap() },
         }
     }

@@ -23,6 +23,7 @@ mod model;
 pub mod receiver;
 pub mod report;
 mod rules;
+mod sql;
 #[cfg(test)]
 mod test_trace;
 pub mod text;

@@ -72,8 +72,14 @@ impl Group {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Rule {
+    /// One statement on each of many numbered tables.
+    ShardScatter,
     /// One call shape repeated in series.
     NPlusOne,
+    /// Concurrent requests all load what the cache lacks.
+    CacheStampede,
+    /// Pages get slower as their offset grows.
+    OffsetPaging,
     /// A span holds an async worker.
     BlockingPoll,
     /// Requests wait for a connection.
@@ -88,16 +94,22 @@ pub enum Rule {
     FanOut,
     /// One call made again with the same arguments.
     RepeatedCall,
+    /// A call whose time goes with its rows or bytes.
+    LargeResult,
     /// Different calls in series that might run together.
     SerialCalls,
     /// One parallel worker finishes long after the others.
     ShardSkew,
+    /// An expensive read recurs with few distinct arguments.
+    CacheableCall,
     /// Much time in one place, for no more specific reason.
     Hotspot,
     /// Spans that never ended.
     Stalled,
     /// Something grows through the run.
     Backlog,
+    /// One cache key takes much of the traffic.
+    HotKey,
 }
 
 impl fmt::Display for Rule {
@@ -154,16 +166,29 @@ pub struct Finding {
     pub location: Option<Location>,
     pub evidence: String,
     pub fix: String,
-    /// Its statements, rewritten for two items at once.
-    pub batched_sql: Vec<String>,
+    /// Its statements with the fix: for two items at once, or paged by key.
+    pub rewritten_sql: Vec<String>,
+    /// For a statement that takes a millisecond or more.
+    pub advice: Option<StatementAdvice>,
+    /// The fraction of its calls that a cache would answer.
+    pub hit_rate: Option<f64>,
     /// How many of its calls run at a time, where that is capped.
     pub concurrency: Option<u32>,
-    /// The pace of a worker that handles one item per job, or the growth of a backlog.
+    /// The pace of a worker that handles one item per job, the growth of a backlog, or the calls on a hot key.
     pub items_per_second: Option<f64>,
     /// The slowest request in which it was seen.
     pub example: Option<Example>,
     /// Other findings about the same time.
     pub alternatives: Vec<Finding>,
+}
+
+/// What to look at in a costly statement.
+#[derive(Clone, Debug, Serialize)]
+pub struct StatementAdvice {
+    /// Guesses from its text, each with what to do.
+    pub likely_causes: Vec<String>,
+    /// The statement that shows its plan, once its values are filled in.
+    pub explain: String,
 }
 
 /// A finding that is known, and why it stays.

@@ -240,7 +240,7 @@ impl Path {
         if span.clocked == Clocked::Entered {
             *self.computing.get_or_insert_default() += timing.own_busy.min(timing.unexplained());
         }
-        self.is_timed_by_driver |= matches!(span.clocked, Clocked::ByDriver { .. });
+        self.is_timed_by_driver |= span.is_timed_by_driver();
         if let Some(stack) = span.stack.filter(|_| self.stacks.len() < 2) {
             self.stacks.push(stack);
         }

@@ -131,7 +131,7 @@ impl<'a> Summary<'a> {
         self.last_end - self.first_start
     }
 
-    fn per_second(&self, count: u64) -> f64 {
+    pub fn per_second(&self, count: u64) -> f64 {
         if self.duration() == Nanos::ZERO { 0.0 } else { count as f64 / self.duration().as_secs() }
     }
 

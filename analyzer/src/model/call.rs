@@ -31,6 +31,12 @@ pub(crate) struct CallShape {
     pub is_guard: bool,
     /// It sets an option of its connection, as a pool does for each new one.
     pub is_set_up: bool,
+    /// Its first argument is a cache key.
+    pub has_key: bool,
+    pub has_limit: bool,
+    pub has_offset: bool,
+    pub has_leading_wildcard: bool,
+    pub is_sqlite: bool,
 }
 
 const READ_VERBS: &[&str] = &[
@@ -79,7 +85,7 @@ const VOLATILE_WORDS: &[&str] = &["rand", "random", "randomkey", "srandmember", 
 impl CallShape {
     pub fn of(protocol: Protocol, label: &Label, name: &str, is_described: bool) -> Self {
         if protocol == Protocol::Sql {
-            return Self::of_statement(name, is_described);
+            return Self::of_statement(label, name, is_described);
         }
         let effect = match label.get(Part::Method).filter(|_| protocol == Protocol::Http) {
             Some("GET" | "HEAD" | "OPTIONS" | "QUERY") => Effect::Read,
@@ -104,10 +110,15 @@ impl CallShape {
             is_repeatable: effect == Effect::Read && !has(VOLATILE_WORDS),
             is_guard: has(GUARD_WORDS),
             is_set_up: false,
+            has_key: label.get(Part::Command).is_some_and(|command| command.contains(' ')),
+            has_limit: false,
+            has_offset: false,
+            has_leading_wildcard: false,
+            is_sqlite: false,
         }
     }
 
-    fn of_statement(text: &str, is_described: bool) -> Self {
+    fn of_statement(label: &Label, text: &str, is_described: bool) -> Self {
         let fingerprint = fingerprint(text);
         let tokens: Vec<&str> =
             fingerprint.split(' ').map(|token| token.trim_matches(['"', '`'])).collect();
@@ -129,6 +140,11 @@ impl CallShape {
                 && !has(&["fetch"])
                 && !has(VOLATILE_WORDS),
             is_set_up: matches!(tokens[0], "pragma" | "set"),
+            has_key: false,
+            has_limit: has(&["limit", "fetch", "top"]),
+            has_offset: has_offset(&tokens),
+            has_leading_wildcard: label.get(Part::LeadingWildcard).is_some(),
+            is_sqlite: label.get(Part::Database) == Some("sqlite"),
             is_guard: tokens.windows(2).any(|at| at[0] == "from" && GUARD_WORDS.contains(&at[1])),
         }
     }
@@ -179,9 +195,14 @@ fn sql_effect(tokens: &[&str]) -> Effect {
 fn is_page(tokens: &[&str]) -> bool {
     let has = |word| tokens.contains(&word);
     let is_equality = |at: &[&str]| !matches!(at[0], "<" | ">" | "!") && at[1..] == ["=", "?"];
-    let has_offset = has("offset") || tokens.windows(3).any(|at| at == ["limit", "?", ","]);
+
     let walks_range = (has(">") || has("<")) && !tokens.windows(3).any(is_equality);
-    tokens.first() == Some(&"fetch") || has("limit") && (has_offset || walks_range)
+    tokens.first() == Some(&"fetch") || has("limit") && (has_offset(tokens) || walks_range)
+}
+
+fn has_offset(tokens: &[&str]) -> bool {
+    tokens.windows(2).any(|at| at == ["offset", "?"])
+        || tokens.windows(3).any(|at| at == ["limit", "?", ","])
 }
 
 /// The first verb decides: `Inventory/GetStock` reads, and `update_search_index` writes.

@@ -7,6 +7,7 @@ use spanscope_format::{Caller, Label, Part, Protocol, SpanKind, is_own_code};
 use super::Stack;
 use super::call::{CallShape, fingerprint};
 use crate::report::Location;
+use crate::sql::without_table_numbers;
 use crate::text::printable;
 
 /// The name of the stand-in parent of calls that have none.
@@ -48,6 +49,15 @@ pub(crate) struct Frame {
     /// Only places in the user's own code are kept: a dependency's line is no place for a fix.
     pub location: Option<Location>,
     pub role: Role,
+    pub shard: Option<Shard>,
+}
+
+/// Marks a statement on a numbered table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Shard {
+    pub number: u32,
+    /// The frame that stands for the same statement on all of those tables.
+    pub family: FrameId,
 }
 
 impl Frame {
@@ -71,6 +81,8 @@ pub(crate) struct Frames {
     callers: HashMap<Stack, Location>,
     /// The first spelling of each statement, by its fingerprint.
     spellings: HashMap<String, Arc<str>>,
+    /// For each family's name, that of its only member, until there is a second.
+    only_members: HashMap<Arc<str>, Option<Arc<str>>>,
 }
 
 impl Frames {
@@ -90,7 +102,14 @@ impl Frames {
             line,
         });
         let service = service.map(|service| printable(service).into());
-        self.intern(Frame { span_name: name.clone(), name, service, location, role: Role::Span })
+        self.intern(Frame {
+            span_name: name.clone(),
+            name,
+            service,
+            location,
+            role: Role::Span,
+            shard: None,
+        })
     }
 
     /// The frame that a span gets from its fields.
@@ -131,9 +150,32 @@ impl Frames {
             None => Role::Span,
         };
         if protocol == Some(Protocol::Sql) {
-            frame.name = self.spellings.entry(fingerprint(&name)).or_insert(frame.name).clone();
+            frame.name = self.spelling(frame.name);
+            frame.shard = self.shard(&frame);
         }
         self.intern(frame)
+    }
+
+    fn spelling(&mut self, statement: Arc<str>) -> Arc<str> {
+        self.spellings.entry(fingerprint(&statement)).or_insert(statement).clone()
+    }
+
+    fn shard(&mut self, frame: &Frame) -> Option<Shard> {
+        let (name, number) = without_table_numbers(&frame.name)?;
+        let name = self.spelling(name.into());
+        let only =
+            self.only_members.entry(name.clone()).or_insert_with(|| Some(frame.name.clone()));
+        only.take_if(|only| *only != frame.name);
+        Some(Shard { number, family: self.intern(Frame { name, shard: None, ..frame.clone() }) })
+    }
+
+    /// A table that turned out to be the only one of its kind gets its number back.
+    pub fn name_lone_tables(&mut self) {
+        for frame in &mut self.frames {
+            if let Some(Some(only)) = self.only_members.get(&frame.name) {
+                frame.name = only.clone();
+            }
+        }
     }
 
     /// The frame of the wait before a span's first entry.
@@ -142,8 +184,8 @@ impl Frames {
             return *known;
         }
         let queued = self.derived(id, |frame| {
-            (frame.name, frame.role) =
-                (format!("(queued) {}", frame.name).into(), Role::Wait(Wait::Start))
+            frame.name = format!("(queued) {}", frame.name).into();
+            (frame.role, frame.shard) = (Role::Wait(Wait::Start), None);
         });
         *self.queued.entry(id).or_insert(queued)
     }
@@ -169,7 +211,14 @@ impl Frames {
     /// A frame that no span has.
     pub fn invented(&mut self, name: &str, role: Role) -> FrameId {
         let name = Arc::<str>::from(name);
-        self.intern(Frame { span_name: name.clone(), name, service: None, location: None, role })
+        self.intern(Frame {
+            span_name: name.clone(),
+            name,
+            service: None,
+            location: None,
+            role,
+            shard: None,
+        })
     }
 
     fn intern(&mut self, frame: Frame) -> FrameId {

@@ -2,7 +2,7 @@ use std::ops::{Index, Range};
 
 use spanscope_format::Nanos;
 
-use super::{Span, covered};
+use super::{Frames, Span, covered};
 
 /// A span's place in its [`Request`].
 pub(crate) type NodeId = usize;
@@ -103,6 +103,15 @@ impl Request {
             stack.extend(self.children(id).rev());
         }
         places
+    }
+
+    /// Makes one call of a statement on numbered tables.
+    pub fn fold_shards(&mut self, frames: &Frames) {
+        for Node { span, .. } in &mut self.0 {
+            if let Some(shard) = frames[span.frame].shard {
+                (span.frame, span.shard) = (shard.family, Some(shard.number));
+            }
+        }
     }
 
     /// For a span without children.

@@ -45,6 +45,10 @@ pub(crate) struct Span {
     pub rows: Option<u32>,
     pub bytes: Option<u32>,
     pub stack: Option<Stack>,
+    /// A literal `OFFSET`.
+    pub offset: Option<u32>,
+    /// The number of the table that it reads, if that is one of many.
+    pub shard: Option<u32>,
     /// How many items it handles at once, where that is known.
     pub batch: u32,
     /// It has `LIMIT 1`.
@@ -67,6 +71,16 @@ impl Span {
         self.rows.map_or(self.wants_one_row, |rows| rows <= 1) && self.batch <= 1
     }
 
+    /// A driver timed it, without the trip to the driver and back.
+    pub fn is_timed_by_driver(&self) -> bool {
+        matches!(self.clocked, Clocked::ByDriver { .. })
+    }
+
+    /// What tells it from another call of its frame.
+    pub fn arguments(&self) -> (Args, Option<u32>) {
+        (self.args, self.shard)
+    }
+
     /// Keeps the slowest of many spans in `slowest`.
     pub fn replace_if_slower(&self, slowest: &mut Self) {
         if self.duration() > slowest.duration() {
@@ -82,7 +96,10 @@ impl Span {
         self.stack = details.stack.map(|id| Stack { process, id }).or(self.stack);
         self.batch = details.batch.map_or(self.batch, narrow);
         self.wants_one_row |= details.limit == Some(1);
-        self.args.merge(&details.args);
+        self.offset = details.offset.map(narrow).or(self.offset);
+        // A cache command's key must come first.
+        let fields = std::mem::replace(&mut self.args, details.args);
+        self.args.merge(&fields);
         if !details.kept.is_empty() {
             self.note = Some(Arc::new(printable(&details.kept.join(" "))));
         }

@@ -1,10 +1,12 @@
 use std::sync::Arc;
 
-use spanscope_format::Nanos;
+use spanscope_format::{Nanos, Protocol};
+
+use super::COSTLY_CALL;
 
 use crate::aggregate::{PathId, Summary};
 use crate::model::Span;
-use crate::report::{Confidence, Example, Finding, Rule};
+use crate::report::{Confidence, Example, Finding, Rule, StatementAdvice};
 
 /// What a rule says of one cause. Times and counts are sums over all requests.
 pub(super) struct Candidate {
@@ -24,8 +26,9 @@ pub(super) struct Candidate {
     pub confidence_reason: &'static str,
     pub evidence: String,
     pub fix: String,
-    pub batched_sql: Vec<String>,
+    pub rewritten_sql: Vec<String>,
     pub concurrency: Option<u32>,
+    pub hit_rate: Option<f64>,
     pub items_per_second: Option<f64>,
     pub example: Span,
     /// Large enough to be shown by default.
@@ -54,8 +57,9 @@ impl Candidate {
             confidence_reason,
             evidence: String::new(),
             fix: String::new(),
-            batched_sql: Vec::new(),
+            rewritten_sql: Vec::new(),
             concurrency: None,
+            hit_rate: None,
             items_per_second: None,
             example: Span::default(),
             is_significant: false,
@@ -96,6 +100,17 @@ impl Candidate {
         self.is_significant && self.confidence > Confidence::Low
     }
 
+    fn advice(&self, summary: &Summary<'_>) -> Option<StatementAdvice> {
+        let (path, frame) = (&summary.paths[self.anchor], summary.frame(self.anchor));
+        let is_costly = path.durations.total() >= COSTLY_CALL * path.count();
+        let shape = frame.call().filter(|call| is_costly && call.protocol == Protocol::Sql)?;
+        crate::sql::advice(
+            &frame.name,
+            shape,
+            path.rows.map(|rows| rows as f64 / path.count() as f64),
+        )
+    }
+
     pub fn into_finding(self, summary: &Summary<'_>) -> Finding {
         let endpoint = summary.endpoint(self.anchor);
         let frames = || summary.paths.upwards(self.anchor).map(|id| summary.frame(id));
@@ -109,6 +124,7 @@ impl Candidate {
                 summary.frame(stage).name
             )
         });
+        let advice = self.advice(summary);
         Finding {
             rule: self.rule,
             group: Some(endpoint.group),
@@ -128,7 +144,9 @@ impl Candidate {
             location: summary.location(self.anchor).cloned(),
             evidence: self.evidence + &limit.unwrap_or_default(),
             fix: self.fix,
-            batched_sql: self.batched_sql,
+            rewritten_sql: self.rewritten_sql,
+            advice,
+            hit_rate: self.hit_rate,
             concurrency: self.concurrency,
             items_per_second: self.items_per_second,
             example: Some(Example {
@@ -169,7 +187,9 @@ impl Finding {
             location: None,
             evidence: String::new(),
             fix: String::new(),
-            batched_sql: Vec::new(),
+            rewritten_sql: Vec::new(),
+            advice: None,
+            hit_rate: None,
             concurrency: None,
             items_per_second: None,
             example: None,

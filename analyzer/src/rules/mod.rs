@@ -1,8 +1,9 @@
 //! Rules watch each request go by and end with candidates. The arbiter makes findings of those.
 
 mod arbiter;
-mod batched_sql;
+
 mod candidate;
+mod data;
 mod hotspot;
 mod loops;
 mod partition;
@@ -25,6 +26,8 @@ use crate::timeline::{Timing, saving};
 /// A driver times a statement without the trip to it: taking a connection, a thread switch,
 /// decoding. Up to this much per statement of its caller's own time is taken to be that.
 const TRIP: Nanos = Nanos::micros(250);
+/// A quicker call is mostly its round trip, which neither an index nor a cache would spare.
+const COSTLY_CALL: Nanos = Nanos::millis(1);
 const REVEAL_POOL_WAIT: &str = "It may wait for a connection, which sqlx reveals with `.acquire_time_level(LevelFilter::Debug)` on its pool options. If not, put a span around what it awaits.";
 /// Smaller causes are not replayed, which bounds the replays of one request.
 const REPLAY_SHARE: f64 = 0.005;
@@ -83,6 +86,7 @@ impl Observed<'_> {
 
 #[derive(Default)]
 pub(crate) struct Rules {
+    data: data::DataRules,
     loops: loops::Loops,
     queues: queues::QueueRules,
     single_item_jobs: single_item_jobs::SingleItemJobs,
@@ -96,6 +100,7 @@ impl Rules {
         self.queues.observe(seen);
         if calls > 0 {
             self.single_item_jobs.observe(seen);
+            self.data.observe(seen);
         }
         if calls > 1 {
             let recurring = self.loops.observe(seen);
@@ -130,8 +135,10 @@ impl Rules {
             }
         }
         candidates.extend(self.queues.candidates(summary));
+        candidates.extend(self.data.candidates(summary));
         let (mut findings, marks) = arbiter::decide(candidates, summary, all);
         findings.extend(queues::observations(summary));
+        findings.extend(self.data.observations(summary));
         (findings, marks)
     }
 }

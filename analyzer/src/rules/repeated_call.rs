@@ -56,7 +56,7 @@ impl RepeatedCall {
     }
 
     pub fn candidates(&self, summary: &Summary<'_>) -> Vec<Candidate> {
-        self.0.iter().filter_map(|((_, name), sums)| sums.candidate(name, summary)).collect()
+        self.0.values().filter_map(|sums| sums.candidate(summary)).collect()
     }
 }
 
@@ -83,7 +83,7 @@ fn find(seen: &Observed<'_>, recurring: &Recurring) -> Vec<(NodeId, NodeId)> {
         writes += u64::from(seen.call(id).is_some_and(|shape| shape.effect > Effect::Unknown));
         if seen.is_plain_read(id) && !call.failed {
             let first = *known
-                .entry((scopes[id], writes, &seen.frames[call.frame].name, call.args))
+                .entry((scopes[id], writes, &seen.frames[call.frame].name, call.arguments()))
                 .or_insert(id);
             if first != id && pause < MIN_PAUSE.max(call.duration() * 4) {
                 repeats.push((id, first));
@@ -94,7 +94,7 @@ fn find(seen: &Observed<'_>, recurring: &Recurring) -> Vec<(NodeId, NodeId)> {
 }
 
 impl Repeats {
-    fn candidate(&self, name: &Arc<str>, summary: &Summary<'_>) -> Option<Candidate> {
+    fn candidate(&self, summary: &Summary<'_>) -> Option<Candidate> {
         let (&anchor, _) = self.critical.iter().max_by_key(|(_, time)| **time)?;
         let (confidence, reason) = match summary.frame(anchor).call()?.protocol {
             Protocol::Rpc | Protocol::Other => {
@@ -103,7 +103,7 @@ impl Repeats {
             _ => (Confidence::High, "all arguments are seen, and are the same"),
         };
         let mut candidate = Candidate {
-            subjects: vec![name.clone()],
+            subjects: vec![summary.frame(anchor).name.clone()],
             claims: self.critical.iter().map(|(path, time)| (*path, *time)).collect(),
             requests: self.requests,
             calls: self.firsts + self.repeats,

@@ -8,12 +8,12 @@ use std::collections::BTreeMap;
 
 use spanscope_format::{Driver, Nanos};
 
-use super::batched_sql::batched_statements;
 use super::candidate::Candidate;
 use super::{Observed, TRIP};
 use crate::aggregate::{PathId, Summary};
 use crate::model::{Effect, Request, Role, words};
 use crate::report::{Confidence, Rule};
+use crate::sql::batched_statements;
 use crate::text::{count, mean};
 
 /// The pace is judged from this many jobs of an endpoint.
@@ -118,7 +118,7 @@ impl Jobs {
             saving_is_upper_bound: true,
             items_per_second: Some(pace),
             fix: "Take many items at a time, and make each call once for all of them.".to_owned(),
-            batched_sql: batched_statements(calls.iter().map(|id| summary.frame(*id))),
+            rewritten_sql: batched_statements(calls.iter().map(|id| summary.frame(*id))),
             example: root.slowest_request.clone(),
             ..Candidate::new(Rule::NPlusOne, anchor, confidence, reason)
         };
@@ -160,7 +160,7 @@ mod tests {
             (Some(200.0), Some(3.92))
         );
         assert!(finding.evidence.contains("200 items a second"));
-        assert_eq!(finding.batched_sql, ["DELETE FROM outbox WHERE id IN (?, ?)"]);
+        assert_eq!(finding.rewritten_sql, ["DELETE FROM outbox WHERE id IN (?, ?)"]);
     }
 
     #[test]

@@ -38,6 +38,11 @@ impl Timing {
         self.own.min(self.uncovered)
     }
 
+    /// The most that the request gains if the span takes no time.
+    pub fn at_stake(&self) -> Nanos {
+        self.critical.min(self.slack)
+    }
+
     /// The timing of each of a request's spans.
     pub fn of(request: &Request) -> Vec<Self> {
         let mut timings = vec![Self::default(); request.ids().len()];

@@ -146,8 +146,7 @@ impl Fitter<'_> {
             let (above, next) = &self.spans[host];
             let overrun = (above.start - span.start) + (span.end - above.end);
             let began_inside = (above.start..=above.end).contains(&span.start);
-            let is_trailing =
-                matches!(span.clocked, Clocked::ByDriver { .. }) && overrun <= DRIVER_LAG;
+            let is_trailing = span.is_timed_by_driver() && overrun <= DRIVER_LAG;
             if overrun * 10 <= span.duration()
                 || began_inside && (is_trailing || self.origins[host].was_cut)
             {
@@ -197,10 +196,13 @@ impl Fitter<'_> {
                     });
                     if says_more {
                         span.frame = self.frames.derived(span.frame, |frame| {
-                            (frame.name, frame.role) = (described.name, described.role);
+                            (frame.name, frame.role, frame.shard) =
+                                (described.name, described.role, described.shard);
                         });
                     }
                     span.rows = span.rows.or(inner.rows);
+                    span.bytes = span.bytes.or(inner.bytes);
+                    span.offset = span.offset.or(inner.offset);
                     span.stack = span.stack.or(inner.stack);
                     span.batch = span.batch.max(inner.batch);
                     span.failed |= inner.failed;
@@ -211,7 +213,8 @@ impl Fitter<'_> {
                 // It only wraps the real calls.
                 (_, None) if children.iter().any(is_local_call) => {
                     span.frame = self.frames.derived(span.frame, |frame| {
-                        (frame.name, frame.role) = (frame.span_name.clone(), Role::Span);
+                        (frame.name, frame.role, frame.shard) =
+                            (frame.span_name.clone(), Role::Span, None);
                     });
                 }
                 _ => return,

@@ -11,7 +11,7 @@
 
 use spanscope_format::Nanos;
 
-use crate::model::{Clocked, NodeId, Request, Stage};
+use crate::model::{NodeId, Request, Stage};
 
 /// A stage does the same thing at least this often.
 const MIN_TURNS: usize = 3;
@@ -57,8 +57,7 @@ fn work(request: &Request, stage: NodeId) -> Nanos {
     let (span, children) = (&request[stage], || request.children(stage).map(|id| &request[id]));
     let nested_busy =
         children().filter(|child| child.driver == span.driver).map(|child| child.busy);
-    let trips =
-        children().filter(|child| matches!(child.clocked, Clocked::ByDriver { .. })).count();
+    let trips = children().filter(|child| child.is_timed_by_driver()).count();
     let own = (span.busy - nested_busy.sum()).max(USUAL_TRIP * trips as u64);
     (request.covered_by(request.children(stage)) + own).min(span.duration())
 }

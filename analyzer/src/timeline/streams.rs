@@ -6,7 +6,7 @@
 //! one lookup per row         ██ ██ ██ ██
 //! ```
 
-use crate::model::{Clocked, Request};
+use crate::model::Request;
 
 const MIN_ROWS: usize = 5;
 
@@ -14,10 +14,7 @@ pub(crate) fn cut_streams(request: &mut Request) {
     for id in request.ids().skip(1) {
         let span = &request[id];
         let rows = span.rows.unwrap_or(0) as usize;
-        if rows < MIN_ROWS
-            || !matches!(span.clocked, Clocked::ByDriver { .. })
-            || !request.children(id).is_empty()
-        {
+        if rows < MIN_ROWS || !span.is_timed_by_driver() || !request.children(id).is_empty() {
             continue;
         }
         // Siblings are in the order of their start. A buffer lets the driver finish some rows early.

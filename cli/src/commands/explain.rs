@@ -18,6 +18,12 @@ const PAGES: &[(&str, &str)] = &pages![
     "pool-wait",
     "contention",
     "shard-skew",
+    "offset-paging",
+    "large-result",
+    "shard-scatter",
+    "cache-stampede",
+    "cacheable-call",
+    "hot-key",
     "hotspot",
     "stalled",
     "backlog"

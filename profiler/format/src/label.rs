@@ -76,6 +76,8 @@ pub enum Part {
     Pool,
     /// Marks the delay between a wake and the poll.
     Scheduling,
+    /// Marks a statement with a `LIKE` pattern that starts with a wildcard.
+    LeadingWildcard,
 }
 
 /// The redacted fields that say what a span is. Calls of one shape have equal labels.

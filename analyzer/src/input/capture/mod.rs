@@ -227,7 +227,7 @@ impl Capture {
 
     fn mark_crowding(&mut self) {
         let latest = &mut self.assembler.waiting[self.older_spans..];
-        let is_statement = |span: &Span| matches!(span.clocked, Clocked::ByDriver { .. });
+        let is_statement = |span: &Span| span.is_timed_by_driver();
         let (mut first, mut last, mut total, mut count) = (Nanos::MAX, Nanos::ZERO, Nanos::ZERO, 0);
         for span in latest.iter().map(|linked| &linked.span).filter(|span| is_statement(span)) {
             (first, last) = (first.min(span.start), last.max(span.end));

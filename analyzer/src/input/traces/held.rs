@@ -13,7 +13,7 @@ use crate::model::{FrameId, Frames, Role, Span};
 use crate::text::{counted, printable};
 use crate::timeline::{Linked, Orphans, Sink, State};
 
-/// A span in 88 bytes.
+/// A span in 96 bytes.
 struct Compact {
     trace: [u64; 2],
     id: u64,
@@ -24,6 +24,7 @@ struct Compact {
     /// `u32::MAX` where it is not known.
     rows: u32,
     bytes: u32,
+    offset: u32,
     batch: u16,
     args: Args,
     failed: bool,
@@ -66,6 +67,7 @@ impl Held {
                 frame,
                 rows: full.rows.unwrap_or(u32::MAX),
                 bytes: full.bytes.unwrap_or(u32::MAX),
+                offset: full.offset.unwrap_or(u32::MAX),
                 batch: full.batch.try_into().unwrap_or(u16::MAX),
                 args: full.args,
                 failed: full.failed,
@@ -132,6 +134,7 @@ impl Compact {
             end: self.end,
             rows: known(self.rows),
             bytes: known(self.bytes),
+            offset: known(self.offset),
             batch: self.batch.into(),
             args: self.args,
             failed: self.failed,
@@ -191,5 +194,5 @@ fn of_service(trace: &[Compact], service: &str, frames: &Frames) -> HashSet<u64>
 #[cfg(test)]
 #[test]
 fn a_held_span_stays_small() {
-    assert!(size_of::<Compact>() <= 88, "{}", size_of::<Compact>());
+    assert!(size_of::<Compact>() <= 96, "{}", size_of::<Compact>());
 }

@@ -7,9 +7,9 @@ use super::pace::Pace;
 use crate::aggregate::{PathId, Summary};
 use crate::model::{CallShape, Effect, Role};
 use crate::report::{Confidence, Rule};
-use crate::rules::batched_sql::batched_statements;
 use crate::rules::candidate::Candidate;
 use crate::rules::repeated_call;
+use crate::sql::batched_statements;
 use crate::text::{count, duration, mean};
 
 /// `members` are the sites that take turns in it.
@@ -59,7 +59,7 @@ pub(super) fn candidate(members: &[(PathId, &Site)], summary: &Summary<'_>) -> O
         ..Candidate::new(rule, anchor, confidence, confidence_reason)
     };
     if rule != Rule::RepeatedCall {
-        candidate.batched_sql =
+        candidate.rewritten_sql =
             batched_statements(members.iter().map(|(path, _)| summary.frame(*path)));
     }
     let place =

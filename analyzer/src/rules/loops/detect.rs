@@ -100,7 +100,7 @@ fn as_loop(runs: Vec<Run>, seen: &Observed<'_>) -> Result<Loop, Vec<NodeId>> {
         return Err(ids().collect());
     }
 
-    let statements = || calls().filter(|call| matches!(call.clocked, Clocked::ByDriver { .. }));
+    let statements = || calls().filter(|call| call.is_timed_by_driver());
     let count = statements().count() as u64;
     // A pool pings its connection, which takes no longer than the quickest statement.
     let ping = statements().map(|call| call.duration()).min().unwrap_or_default();

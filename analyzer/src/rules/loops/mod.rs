@@ -17,6 +17,7 @@ use spanscope_format::Nanos;
 use self::detect::Loop;
 use self::pace::Pace;
 use self::runs::Arguments;
+pub(super) use self::runs::waits_for;
 use super::candidate::Candidate;
 use super::{Observed, Partition};
 use crate::aggregate::{PathId, Summary};

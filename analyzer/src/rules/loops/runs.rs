@@ -58,7 +58,7 @@ pub(super) fn runs(seen: &Observed<'_>) -> Vec<Run> {
 }
 
 /// Whether the branch of `later` began after that of `earlier` had ended.
-pub(super) fn waits_for(request: &Request, earlier: NodeId, later: NodeId) -> bool {
+pub(crate) fn waits_for(request: &Request, earlier: NodeId, later: NodeId) -> bool {
     let (earlier, later) = request.fork(earlier, later);
     are_serial(&request[earlier], &request[later])
 }
@@ -80,7 +80,10 @@ fn run(calls: &[NodeId], (pace, paced): (Pace, Vec<NodeId>), seen: &Observed<'_>
         sources.find(|args| !args.unseen && !args.hashes().is_empty())
     };
     let first = visible(&calls[0]);
-    let arguments = if calls.iter().any(|call| visible(call) != first) {
+    let arguments = if calls
+        .iter()
+        .any(|call| visible(call) != first || request[*call].shard != request[calls[0]].shard)
+    {
         Arguments::Different
     } else if calls.iter().all(|call| seen.is_plain_read(*call)) {
         Arguments::Same

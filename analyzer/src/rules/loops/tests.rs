@@ -255,7 +255,7 @@ fn nested_loops_are_one_finding() {
         [("SELECT * FROM lines WHERE o = ?; SELECT * FROM users WHERE id = ?", 20.0)]
     );
     assert!(report.findings[0].evidence.contains("(5 + 15)"));
-    assert_eq!(report.findings[0].batched_sql[1], "SELECT * FROM users WHERE id IN (?, ?)");
+    assert_eq!(report.findings[0].rewritten_sql[1], "SELECT * FROM users WHERE id IN (?, ?)");
 }
 
 #[test]

@@ -17,7 +17,7 @@ use self::steps::Row;
 use super::Observed;
 use super::candidate::Candidate;
 use crate::aggregate::{PathId, Summary};
-use crate::model::{Clocked, NodeId, Request, Role, Span};
+use crate::model::{NodeId, Request, Role, Span};
 use crate::report::{Confidence, Rule};
 use crate::text::{counted, duration};
 
@@ -85,7 +85,7 @@ impl SerialCalls {
                 .request
                 .ids()
                 .map(|id| &seen.request[id])
-                .filter(|span| matches!(span.clocked, Clocked::ByDriver { .. }));
+                .filter(|span| span.is_timed_by_driver());
             self.connections
                 .extend(statements.map(|span| span.driver).filter(|driver| !driver.is_task()));
         }

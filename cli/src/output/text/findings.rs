@@ -59,8 +59,17 @@ fn write_one(page: &mut Page, rank: usize, finding: &Finding) {
     }
     page.paragraph(&label("evidence"), &finding.evidence);
     page.paragraph(&label("fix"), &finding.fix);
-    for statement in &finding.batched_sql {
+    for statement in &finding.rewritten_sql {
         page.paragraph(&label(""), &format!("{CODE}{}{CODE:#}", shortened(statement)));
+    }
+    if let Some(advice) = &finding.advice {
+        advice.likely_causes.iter().for_each(|cause| page.paragraph(&label("likely"), cause));
+        if !advice.likely_causes.is_empty() || finding.saving_ms.is_none() {
+            page.paragraph(
+                &label("check"),
+                &format!("{CODE}{}{CODE:#}", shortened(&advice.explain)),
+            );
+        }
     }
     if let Some(saving) = saving(finding) {
         page.paragraph(&label("saves"), &saving);

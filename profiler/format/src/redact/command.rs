@@ -3,6 +3,26 @@
 use super::words::is_plain_word;
 
 const MAX_VERB_BYTES: usize = 24;
+/// Their first argument is no key.
+const KEYLESS: &[&str] = &[
+    "AUTH",
+    "CLIENT",
+    "CLUSTER",
+    "COMMAND",
+    "CONFIG",
+    "ECHO",
+    "EVAL",
+    "EVALSHA",
+    "FCALL",
+    "HELLO",
+    "INFO",
+    "PING",
+    "SCAN",
+    "SCRIPT",
+    "SELECT",
+    "XREAD",
+    "XREADGROUP",
+];
 
 /// `HGET user:42:cart total` becomes `HGET user:*:cart`. Anything but a command gives `None`.
 pub(super) fn redact(text: &str) -> Option<String> {
@@ -11,11 +31,14 @@ pub(super) fn redact(text: &str) -> Option<String> {
     if verb.len() > MAX_VERB_BYTES || !verb.bytes().all(|b| b.is_ascii_alphabetic() || b == b'.') {
         return None;
     }
-    // A key without a namespace cannot be told from a value, and these verbs take no key.
-    let takes_key = !["AUTH", "ECHO", "EVAL", "HELLO", "PING"].contains(&verb.as_str());
-    let Some(key) = words.next().filter(|key| takes_key && key.contains(':')) else {
+    let Some(key) = words.next().filter(|key| *key != "?" && !KEYLESS.contains(&verb.as_str()))
+    else {
         return Some(verb);
     };
+    // A key without a namespace cannot be told from a value.
+    if !key.contains(':') {
+        return Some(verb + " *");
+    }
     // Namespaces and ids alternate, so the segment after a word is an id whatever it looks like.
     let mut expects_id = false;
     let segments = key.split(':').take(8).map(|segment| {

@@ -6,6 +6,7 @@ mod url;
 mod words;
 
 use std::borrow::Cow;
+use std::sync::{Arc, LazyLock};
 
 use foldhash::HashMap;
 
@@ -19,6 +20,7 @@ use crate::{ArgHasher, Details, Field, Label, Part, SpanKind};
 pub const MAX_TEXT_BYTES: usize = 256 << 10;
 const CACHE_BYTES: usize = 4 << 20;
 const CACHE_ENTRY_BYTES: usize = 200;
+static SQLITE: LazyLock<Arc<str>> = LazyLock::new(|| "sqlite".into());
 
 /// Redacts fields, remembering recent statements.
 #[derive(Debug, Default)]
@@ -116,11 +118,20 @@ impl Redactor {
         if is_sql {
             let sql = self.redact_sql(text, backend);
             label.set(Part::Statement, sql.text);
+            if sql.has_leading_wildcard {
+                label.set(Part::LeadingWildcard, "");
+            }
+            // It spells EXPLAIN in a way of its own.
+            if backend == Backend::Sqlite && label.get(Part::Database).is_none() {
+                label.set(Part::Database, SQLITE.clone());
+            }
             details.merge(sql.details);
         } else if let Some(command) = command::redact(text) {
             label.set(Part::Command, command);
-            // Another tracer may have removed the values already.
-            details.args.unseen |= text.contains('?');
+            // Another tracer may have removed the values already, or the key may be a template.
+            let is_template =
+                text.split_whitespace().nth(1).is_some_and(|key| key.ends_with(['*', '}']));
+            details.args.unseen |= text.contains('?') || is_template;
             let arguments = text.split_whitespace().skip(1);
             arguments.for_each(|word| details.args.push(self.hasher.text(word)));
         } else {

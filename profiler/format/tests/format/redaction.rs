@@ -84,7 +84,8 @@ fn cache_commands_keep_their_verb_and_key_pattern() {
     let cases = [
         ("HGET user:42:cart total", "HGET user:*:cart"),
         ("set session:ann value", "SET session:*"),
-        ("GET ann", "GET"),
+        ("GET ann", "GET *"),
+        ("GET ?", "GET"),
         ("AUTH a:b", "AUTH"),
     ];
     check(&cases, |text| {

@@ -39,7 +39,16 @@ pub(super) fn fold(lexed: &Lexed, hasher: &ArgHasher) -> RedactedSql {
     if !lexed.is_whole {
         text.push_str(" …");
     }
-    RedactedSql { text: text.trim_start().into(), details }
+    let has_leading_wildcard = has_leading_wildcard(pieces);
+    RedactedSql { text: text.trim_start().into(), details, has_leading_wildcard }
+}
+
+/// `LIKE '%a'`, `LIKE '%' || ?` or `LIKE concat('%', ?)`.
+fn has_leading_wildcard(pieces: &[Piece]) -> bool {
+    pieces.split(|piece| piece.is_any(&["LIKE", "ILIKE"])).skip(1).any(|pattern| {
+        let first = pattern.iter().find(|piece| !piece.is_any(&["(", "CONCAT", "LOWER", "UPPER"]));
+        first.is_some_and(|first| first.kind == Kind::Literal && first.text.starts_with(['%', '_']))
+    })
 }
 
 fn write(piece: &Piece, in_row: bool, text: &mut String) {

@@ -40,6 +40,7 @@ impl Backend {
 pub(super) struct RedactedSql {
     pub text: Arc<str>,
     pub details: Details,
+    pub has_leading_wildcard: bool,
 }
 
 pub(super) fn redact(text: &str, backend: Backend, hasher: &ArgHasher) -> RedactedSql {

@@ -6,13 +6,10 @@ use sqlparser::ast::{
     BinaryOperator, CaseWhen, Expr, GroupByExpr, InTarget, Query, SelectItem, SetExpr, Statement,
     Value, helpers::attached_token::AttachedToken,
 };
-use sqlparser::dialect::GenericDialect;
-use sqlparser::parser::Parser;
 
+use super::{and, as_one, parse, placeholder, terms};
 use crate::model::Frame;
 
-/// A chain of operators makes a tree as deep as it is long, and printing it recurses.
-const MAX_OPERATORS: usize = 200;
 const AGGREGATES: &[&str] = &[
     "array_agg",
     "avg",
@@ -36,22 +33,14 @@ const SCALARS: &[&str] = &[
     "trim", "upper",
 ];
 
-pub(super) fn batched_statements<'a>(frames: impl Iterator<Item = &'a Frame>) -> Vec<String> {
+pub(crate) fn batched_statements<'a>(frames: impl Iterator<Item = &'a Frame>) -> Vec<String> {
     let statements =
         frames.filter(|frame| frame.call().is_some_and(|call| call.protocol == Protocol::Sql));
     statements.filter_map(|frame| batched(&frame.name)).collect()
 }
 
 fn batched(text: &str) -> Option<String> {
-    let tokens = crate::model::fingerprint(text);
-    let is_operator = |token: &&str| {
-        ["and", "or", "is", "in", "like", "union", "collate"].contains(token)
-            || token.len() == 1 && "+-*/|&^%=<>:[".contains(token)
-    };
-    if tokens.split(' ').filter(is_operator).count() > MAX_OPERATORS {
-        return None;
-    }
-    let [mut statement] = Parser::parse_sql(&GenericDialect, text).ok()?.try_into().ok()?;
+    let mut statement = parse(text)?;
     match &mut statement {
         Statement::Query(query) => batch_query(query)?,
         Statement::Insert(insert) => {
@@ -122,17 +111,8 @@ fn batch_query(query: &mut Query) -> Option<()> {
 /// to call cannot be seen, so all go into one row.
 fn batch_condition(condition: &mut Option<Expr>) -> Option<Vec<Expr>> {
     let (mut keys, mut others) = (Vec::new(), Vec::new());
-    let mut terms = vec![condition.take()?];
-    while let Some(term) = terms.pop() {
+    for term in terms(condition.take()) {
         match term {
-            Expr::BinaryOp { left, op: BinaryOperator::And, right } => {
-                terms.extend([*right, *left])
-            }
-            Expr::Nested(inner)
-                if !matches!(*inner, Expr::BinaryOp { op: BinaryOperator::Or, .. }) =>
-            {
-                terms.push(*inner)
-            }
             Expr::BinaryOp { left, op: BinaryOperator::Eq, right }
                 if is_value(&left) != is_value(&right) =>
             {
@@ -153,11 +133,7 @@ fn batch_condition(condition: &mut Option<Expr>) -> Option<Vec<Expr>> {
         target: InTarget::List(vec![row.clone(), row]),
         negated: false,
     };
-    let and = |left, right| Expr::BinaryOp {
-        left: Box::new(left),
-        op: BinaryOperator::And,
-        right: Box::new(right),
-    };
+
     *condition = Some(others.into_iter().fold(list, and));
     (!keys.is_empty()).then_some(keys)
 }
@@ -172,14 +148,6 @@ fn by_key(key: &Expr, value: &Expr) -> Option<Expr> {
         conditions: vec![arm.clone(), arm],
         else_result: None,
     })
-}
-
-fn as_one(mut parts: Vec<Expr>) -> Expr {
-    if parts.len() == 1 { parts.remove(0) } else { Expr::Tuple(parts) }
-}
-
-fn placeholder() -> Expr {
-    Expr::value(Value::Placeholder("?".to_owned()))
 }
 
 fn is_value(expression: &Expr) -> bool {

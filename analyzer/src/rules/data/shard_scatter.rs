@@ -1,0 +1,115 @@
+//! `shard-scatter`: a request runs one statement on each of many numbered tables.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use spanscope_format::Nanos;
+
+use super::Call;
+use crate::aggregate::{PathId, Summary};
+use crate::model::NodeId;
+use crate::report::{Confidence, Rule};
+use crate::rules::candidate::Candidate;
+use crate::rules::{Observed, TRIP};
+use crate::text::{duration, mean};
+
+#[derive(Default)]
+struct Sweeps {
+    tables: BTreeSet<u32>,
+    /// Requests that made enough calls to be one.
+    with_many_calls: u64,
+    requests: u64,
+    calls: u64,
+    critical: Nanos,
+    trips: BTreeMap<PathId, Nanos>,
+    saving: Nanos,
+}
+
+#[derive(Default)]
+pub(super) struct ShardScatter(BTreeMap<PathId, Sweeps>);
+
+impl ShardScatter {
+    pub fn observe(&mut self, calls: &[Call<'_>], seen: &Observed<'_>) {
+        let sweeps = self.0.entry(calls[0].path).or_default();
+        let numbers = || calls.iter().filter_map(|call| call.span.shard);
+        sweeps.tables.extend(numbers());
+        if calls.len() < seen.thresholds.loop_calls.0 {
+            return;
+        }
+        sweeps.with_many_calls += 1;
+        // A loop that looks each item up in its own table hits them by chance, with other arguments.
+        let tables = BTreeSet::from_iter(numbers()).len();
+        let is_sweep = tables == calls.len()
+            && (tables == sweeps.tables.len()
+                || numbers().is_sorted()
+                || numbers().rev().is_sorted());
+        // A job that works through all rows of all tables has no key to go by.
+        let is_lookup =
+            |call: &Call<'_>| call.span.args == calls[0].span.args && !call.shape.is_bulk;
+        let with_many_rows = calls
+            .iter()
+            .filter(|call| call.span.rows.unwrap_or(0) as usize >= seen.thresholds.batch_rows.0);
+        if !is_sweep || !calls.iter().all(is_lookup) || with_many_rows.count() * 2 > calls.len() {
+            return;
+        }
+        let mut cuts: Vec<(NodeId, Nanos)> =
+            calls.iter().map(|call| (call.id, call.span.duration())).collect();
+        let mut critical: Nanos = calls.iter().map(|call| seen.timings[call.id].critical).sum();
+        sweeps.critical += critical;
+        // The call that found something stays.
+        let kept = (0..calls.len()).max_by_key(|at| calls[*at].span.rows).unwrap_or_default();
+        cuts.remove(kept);
+        let parent = |call: &Call<'_>| seen.request.parent(call.id);
+        for siblings in calls
+            .chunk_by(|a, b| parent(a) == parent(b))
+            .filter(|it| it[0].span.is_timed_by_driver())
+        {
+            let Some(caller) = parent(&siblings[0]) else { continue };
+            let trips = (TRIP * siblings.len() as u64).min(seen.timings[caller].unexplained());
+            *sweeps.trips.entry(seen.paths[caller]).or_default() += trips;
+            critical += trips;
+            cuts.push((caller, trips - trips / calls.len() as u64));
+        }
+        (sweeps.requests, sweeps.calls) = (sweeps.requests + 1, sweeps.calls + calls.len() as u64);
+        sweeps.saving += seen.saving(&cuts, critical);
+    }
+
+    pub fn candidates(&self, summary: &Summary<'_>) -> Vec<Candidate> {
+        let usual =
+            self.0.iter().filter(|(_, sweeps)| sweeps.requests * 2 > sweeps.with_many_calls);
+        usual.filter_map(|(anchor, sweeps)| sweeps.candidate(*anchor, summary)).collect()
+    }
+}
+
+impl Sweeps {
+    fn candidate(&self, anchor: PathId, summary: &Summary<'_>) -> Option<Candidate> {
+        // Without a filter on a value, it is meant for every table.
+        let text = crate::model::fingerprint(&summary.frame(anchor).name);
+        let has_filter = text
+            .split_once(" where ")
+            .is_some_and(|(_, filter)| filter.contains(" = ?") || filter.contains(" in ( ?"));
+        if !has_filter {
+            return None;
+        }
+        let mut candidate = Candidate {
+            claims: vec![(anchor, self.critical)],
+            own_claims: self.trips.iter().map(|(path, time)| (*path, *time)).collect(),
+            requests: self.requests,
+            calls: self.calls,
+            saving: Some(self.saving),
+            saving_is_upper_bound: true,
+            fix: "Pass the shard key and ask one table. If the key is not known, keep a table that maps this value to it.".to_owned(),
+            ..Candidate::of_path(Rule::ShardScatter, anchor, Confidence::High, "one statement visits table after table", summary)
+        };
+        let (tables, time) = (
+            mean(self.calls as f64 / self.requests as f64),
+            duration((candidate.time() / self.requests).as_millis()),
+        );
+        candidate.evidence = format!(
+            "Asks {tables} numbered tables a {}, which takes {time}.",
+            summary.noun(anchor)
+        );
+        candidate.is_significant =
+            candidate.endpoint_share(summary) >= summary.thresholds.loop_share.0;
+        Some(candidate)
+    }
+}

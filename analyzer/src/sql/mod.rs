@@ -1,0 +1,64 @@
+//! Reads and rewrites redacted statements.
+
+mod batched;
+mod causes;
+mod keyset;
+mod tables;
+
+use sqlparser::ast::{BinaryOperator, Expr, Statement, Value};
+use sqlparser::dialect::GenericDialect;
+use sqlparser::parser::Parser;
+
+pub(crate) use self::batched::batched_statements;
+pub(crate) use self::causes::advice;
+pub(crate) use self::keyset::keyset;
+pub(crate) use self::tables::{tables, without_table_numbers};
+
+/// A chain of operators makes a tree as deep as it is long, and walking it recurses.
+const MAX_OPERATORS: usize = 200;
+
+fn parse(text: &str) -> Option<Statement> {
+    let tokens = crate::model::fingerprint(text);
+    let is_operator = |token: &&str| {
+        ["and", "or", "is", "in", "like", "union", "collate"].contains(token)
+            || token.len() == 1 && "+-*/|&^%=<>:[".contains(token)
+    };
+    if tokens.split(' ').filter(is_operator).count() > MAX_OPERATORS {
+        return None;
+    }
+    let [statement] = Parser::parse_sql(&GenericDialect, text).ok()?.try_into().ok()?;
+    Some(statement)
+}
+
+/// The parts of a condition that must all hold. Each can stand beside `AND`.
+fn terms(condition: Option<Expr>) -> Vec<Expr> {
+    let is_or = |it: &Expr| {
+        matches!(it, Expr::BinaryOp { op: BinaryOperator::Or | BinaryOperator::Xor, .. })
+    };
+    let (mut terms, mut rest) = (Vec::new(), Vec::from_iter(condition));
+    while let Some(term) = rest.pop() {
+        match term {
+            Expr::BinaryOp { left, op: BinaryOperator::And, right } => rest.extend([*right, *left]),
+            Expr::Nested(inner) => rest.push(*inner),
+            _ if is_or(&term) => terms.push(Expr::Nested(Box::new(term))),
+            _ => terms.push(term),
+        }
+    }
+    terms
+}
+
+fn and(left: Expr, right: Expr) -> Expr {
+    Expr::BinaryOp { left: Box::new(left), op: BinaryOperator::And, right: Box::new(right) }
+}
+
+fn as_one(mut parts: Vec<Expr>) -> Expr {
+    if parts.len() == 1 { parts.remove(0) } else { Expr::Tuple(parts) }
+}
+
+fn placeholder() -> Expr {
+    Expr::value(Value::Placeholder("?".to_owned()))
+}
+
+fn is_column(expression: &Expr) -> bool {
+    matches!(expression, Expr::Identifier(_) | Expr::CompoundIdentifier(_))
+}

@@ -1,0 +1,82 @@
+//! The tables that a statement names. It need not parse.
+
+/// The text in pieces, each a word or one other character.
+fn pieces(text: &str) -> impl Iterator<Item = &str> {
+    let is_in_word = |c: char| c.is_alphanumeric() || matches!(c, '_' | '$');
+    let mut rest = text;
+    std::iter::from_fn(move || {
+        let first = rest.chars().next()?.len_utf8();
+        let piece;
+        (piece, rest) =
+            rest.split_at(rest.find(|c| !is_in_word(c)).unwrap_or(rest.len()).max(first));
+        Some(piece)
+    })
+}
+
+/// Each table's name, after its schema's if it has one.
+fn names(text: &str) -> Vec<Vec<&str>> {
+    let mut pieces =
+        pieces(text).filter(|piece| !matches!(*piece, " " | "\"" | "`" | "[" | "]")).peekable();
+    let mut names = Vec::new();
+    while let Some(piece) = pieces.next() {
+        if ["from", "join", "into", "update"].iter().any(|word| piece.eq_ignore_ascii_case(word)) {
+            let mut name = Vec::from_iter(
+                pieces.next_if(|piece| piece.starts_with(|c: char| c.is_alphabetic() || c == '_')),
+            );
+            while pieces.next_if_eq(&".").is_some() {
+                name.extend(pieces.next());
+            }
+            names.push(name);
+        }
+    }
+    names
+}
+
+/// In lower case, without their schemas.
+pub(crate) fn tables(text: &str) -> Vec<String> {
+    names(text).iter().filter_map(|name| Some(name.last()?.to_lowercase())).collect()
+}
+
+/// With `orders_{n}` in place of `orders_07`, and that number.
+pub(crate) fn without_table_numbers(text: &str) -> Option<(String, u32)> {
+    let numbered: foldhash::HashSet<&str> =
+        names(text).into_iter().flatten().filter(|name| split(name).is_some()).collect();
+    let (mut folded, mut number) = (String::new(), None);
+    for piece in pieces(text).take_while(|_| !numbered.is_empty()) {
+        match split(piece).filter(|_| numbered.contains(piece)) {
+            Some((stem, own)) => {
+                // A join of two tables of one family is no shard's.
+                (*number.get_or_insert(own) == own).then_some(())?;
+                folded.extend([stem, "{n}"]);
+            }
+            None => folded.push_str(piece),
+        }
+    }
+    Some((folded, number?))
+}
+
+/// One digit right after a letter is a part of the name, as in `oauth2` or `users_v2`.
+fn split(name: &str) -> Option<(&str, u32)> {
+    let (stem, digits) = name.split_at(name.trim_end_matches(|c: char| c.is_ascii_digit()).len());
+    (stem.ends_with('_') || digits.len() > 1).then_some((stem, digits.parse().ok()?))
+}
+
+#[cfg(test)]
+#[test]
+fn only_the_numbers_of_tables_are_folded() {
+    let cases = [
+        (
+            "SELECT orders_07.line_1 FROM orders_07",
+            Some(("SELECT orders_{n}.line_1 FROM orders_{n}", 7)),
+        ),
+        ("UPDATE `db12`.`t` SET a = ?", Some(("UPDATE `db{n}`.`t` SET a = ?", 12))),
+        ("SELECT sha256(a) FROM users_v2 t_1", None),
+        ("INSERT INTO log_2 SELECT * FROM log_1", None),
+    ];
+    for (text, expected) in cases {
+        assert_eq!(
+            without_table_numbers(text),
+            expected.map(|(text, number)| (text.to_owned(), number))
+        );
+    }
+}
