@@ -1,15 +1,18 @@
+use std::collections::BTreeMap;
 use std::io::Read;
+use std::sync::Arc;
 use std::time::Duration;
 
 use spanscope_format::{ArgHasher, Imported, Nanos};
 
-use crate::aggregate::{Paths, Summary};
+use crate::aggregate::{Paths, Periods, Summary, Waterfall};
+use crate::compare::Baseline;
 use crate::config::Config;
 use crate::host::{Process, Unfinished};
 use crate::input::traces::Held;
 use crate::model::{Frames, Request};
-use crate::report::{Finding, Input, Report, Silenced};
-use crate::rules::{Observed, Rules};
+use crate::report::{Finding, Group, Input, Report, Silenced, Timeline};
+use crate::rules::{Observed, Rules, Verdict};
 use crate::text::{counted, printable};
 use crate::timeline::{Assembler, Orphans, Sink, Timing, cut_streams, mark_stages};
 use crate::{Error, hints, input};
@@ -31,7 +34,9 @@ pub struct Options {
     pub all_findings: bool,
     /// The processes are known to have been stopped by a signal, so that needs no warning.
     pub were_stopped: bool,
-    /// Thresholds and silenced findings.
+    /// Keep what charts need: an example request for each finding, and figures over time.
+    pub charts: bool,
+    /// Thresholds, budgets and silenced findings.
     pub config: Config,
 }
 
@@ -50,6 +55,8 @@ pub struct Analysis {
     origin: Nanos,
     held: Held,
     outside_window: u64,
+    /// By whether the endpoint has exactly the name that was asked for, and by its group.
+    periods: BTreeMap<(bool, Group), Periods>,
 }
 
 impl Analysis {
@@ -68,6 +75,7 @@ impl Analysis {
             origin: Nanos::ZERO,
             held: Held::default(),
             outside_window: 0,
+            periods: BTreeMap::new(),
         }
     }
 
@@ -87,8 +95,10 @@ impl Analysis {
         std::mem::take(&mut self.held).release(self.options.service.clone().as_deref(), &mut self);
         self.frames.name_lone_tables();
         let summary = Summary::new(&self.paths, &self.frames, &self.processes, &self.options)?;
-        let (mut findings, marks) = self.rules.findings(&summary, self.options.all_findings);
-        let reason = |finding: &Finding| self.options.config.reason_to_silence(finding);
+        let Verdict { mut findings, causes, marks } = self.rules.verdict(&summary, &self.options);
+        let reason = |finding: &Finding| {
+            self.options.config.reason_to_silence(finding.rule, &finding.endpoint, &finding.subject)
+        };
         let silenced = findings.extract_if(.., |finding| reason(finding).is_some());
         let silenced = silenced
             .filter_map(|finding| Some(Silenced { reason: reason(&finding)?.to_owned(), finding }))
@@ -100,8 +110,12 @@ impl Analysis {
         }
         self.input.warnings.extend(hints::warnings(&summary));
         self.input.notes.extend(hints::notes(&summary, &findings));
+        let tree = summary.tree(&marks);
+        let periods = std::mem::take(&mut self.periods);
         Ok(Report {
             schema: 1,
+            baseline: Baseline::new(&summary, &tree, causes),
+            timelines: if self.options.charts { timelines(periods, &summary) } else { Vec::new() },
             findings,
             silenced,
             endpoints: summary.endpoints(),
@@ -109,7 +123,7 @@ impl Analysis {
             frames: summary.frames(),
             queues: self.processes.iter().flat_map(Process::queues).collect(),
             processes: self.processes.iter().filter_map(Process::resources).collect(),
-            tree: summary.tree(&marks),
+            tree,
             input: self.input,
         })
     }
@@ -219,6 +233,7 @@ impl Sink for Analysis {
         request.fold_shards(&self.frames);
         cut_streams(&mut request);
         mark_stages(&mut request);
+        request.root_mut().waterfall = self.options.charts.then(Arc::default);
         let timings = Timing::of(&request);
         let paths = self.paths.add(&request, &timings, &self.frames);
         self.rules.observe(&Observed {
@@ -229,5 +244,37 @@ impl Sink for Analysis {
             thresholds: &self.options.config.thresholds,
             process: self.process.as_ref(),
         });
+        let root = &request[Request::ROOT];
+        if let Some(waterfall) = &root.waterfall {
+            if Arc::strong_count(waterfall) > 1 {
+                waterfall.get_or_init(|| Waterfall::of(&request, &timings, &paths));
+            }
+            let (name, wanted) = (&*self.frames[root.frame].name, self.options.endpoint.as_deref());
+            if wanted.is_none_or(|wanted| name.contains(wanted)) {
+                self.periods
+                    .entry((wanted == Some(name), self.paths[paths[Request::ROOT]].group))
+                    .or_default()
+                    .add(root);
+            }
+        }
     }
+}
+
+fn timelines(periods: BTreeMap<(bool, Group), Periods>, summary: &Summary<'_>) -> Vec<Timeline> {
+    let has_exact = periods.keys().any(|(is_exact, _)| *is_exact);
+    let wanted = periods.into_iter().filter(|((is_exact, _), _)| *is_exact == has_exact);
+    let mut timelines = Vec::from_iter(
+        wanted.flat_map(|((_, group), periods)| periods.timelines(group, summary.first_start)),
+    );
+    let mut depths = Vec::from_iter(summary.processes.iter().flat_map(Process::depths));
+    depths.sort_by_key(|(_, depth)| std::cmp::Reverse(depth.values.max()));
+    let series =
+        depths.iter().map(|(name, depth)| (name.to_string(), depth.points(summary.first_start)));
+    let series = Vec::from_iter(series.filter(|(_, points)| points.len() > 1));
+    timelines.extend((!series.is_empty()).then(|| Timeline {
+        title: "Queue depth".to_owned(),
+        is_duration: false,
+        series,
+    }));
+    timelines
 }

@@ -4,15 +4,43 @@ use std::num::NonZeroU64;
 
 use serde::Deserialize;
 
-use crate::report::{Finding, Rule};
+use crate::report::Rule;
 
-/// Thresholds, and findings that are known.
+/// Thresholds, findings that are known, and budgets.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[allow(missing_docs)]
 pub struct Config {
     pub thresholds: Thresholds,
     pub silence: Vec<Silence>,
+    pub budget: Vec<Budget>,
+}
+
+/// What an endpoint must keep to.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[allow(missing_docs)]
+pub struct Budget {
+    /// The whole name. Without it, every endpoint.
+    pub endpoint: Option<String>,
+    pub p50_ms: Option<Limit>,
+    pub p99_ms: Option<Limit>,
+    pub calls_per_request: Option<Limit>,
+    #[serde(default)]
+    pub forbid: Vec<Rule>,
+}
+
+/// Zero or more.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "f64")]
+pub struct Limit(pub(crate) f64);
+
+impl TryFrom<f64> for Limit {
+    type Error = &'static str;
+
+    fn try_from(limit: f64) -> Result<Self, Self::Error> {
+        (limit >= 0.0).then_some(Self(limit)).ok_or("a limit must be 0 or more")
+    }
 }
 
 /// When something is worth a finding. Shares are of the endpoint's time.
@@ -43,6 +71,8 @@ pub struct Thresholds {
     pub large_bytes: Count,
     /// The least part of all cache commands that makes a key hot.
     pub hot_key_share: Share,
+    /// The least change of a median or a rate between two runs that counts.
+    pub change: Share,
 }
 
 impl Default for Thresholds {
@@ -59,6 +89,7 @@ impl Default for Thresholds {
             large_rows: Count(5_000),
             large_bytes: Count(1_000_000),
             hot_key_share: Share(0.3),
+            change: Share(0.1),
             long_poll_ms: const { NonZeroU64::new(10).unwrap() },
         }
     }
@@ -118,11 +149,16 @@ impl TryFrom<String> for Reason {
 
 impl Config {
     /// Why a finding is not to be shown.
-    pub(crate) fn reason_to_silence(&self, finding: &Finding) -> Option<&str> {
+    pub(crate) fn reason_to_silence(
+        &self,
+        rule: Rule,
+        endpoint: &str,
+        subject: &str,
+    ) -> Option<&str> {
         let matches = |silence: &&Silence| {
-            silence.rule == finding.rule
-                && silence.endpoint.as_ref().is_none_or(|name| **name == *finding.endpoint)
-                && silence.subject.as_ref().is_none_or(|part| finding.subject.contains(part))
+            silence.rule == rule
+                && silence.endpoint.as_ref().is_none_or(|name| name == endpoint)
+                && silence.subject.as_ref().is_none_or(|part| subject.contains(part))
         };
         self.silence.iter().find(matches).map(|silence| silence.reason.0.as_str())
     }

@@ -25,6 +25,8 @@ pub enum InputProblem {
     Foreign,
     #[error("it is JSON, but holds no trace of OTLP, Jaeger or Zipkin v2")]
     NoTraces,
+    #[error("it is a saved report, which only `diff` and `check` read, and only from a plain file")]
+    SavedReport,
     #[error("it is UTF-16 text, and JSON must be UTF-8; save it again as UTF-8")]
     Utf16,
     #[error("broken JSON at line {line}, column {column}: {cause}")]

@@ -14,6 +14,7 @@
 
 mod aggregate;
 mod analysis;
+pub mod compare;
 pub mod config;
 mod error;
 mod hints;
@@ -26,6 +27,8 @@ mod rules;
 mod sql;
 #[cfg(test)]
 mod test_trace;
+#[cfg(feature = "testing")]
+pub mod testing;
 pub mod text;
 mod timeline;
 

@@ -7,6 +7,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::compare::{Baseline, Standing};
+
 /// Everything that was found.
 #[derive(Clone, Debug, Serialize)]
 #[allow(missing_docs)]
@@ -25,6 +27,26 @@ pub struct Report {
     /// The merged call tree, each node before its children.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub tree: Vec<TreeNode>,
+    /// What a later run is compared with.
+    pub baseline: Baseline,
+    /// Empty without [`Options::charts`](crate::Options::charts).
+    #[serde(skip)]
+    pub timelines: Vec<Timeline>,
+}
+
+impl Report {
+    /// Whether a rule applies with medium confidence or more, however small its share.
+    pub fn has(&self, rule: Rule) -> bool {
+        self.baseline
+            .causes
+            .iter()
+            .any(|cause| cause.rule == rule && cause.standing > Standing::Doubtful)
+    }
+
+    /// How many SQL statements were run.
+    pub fn statement_count(&self) -> u64 {
+        self.statements.iter().map(|statement| statement.count).sum()
+    }
 }
 
 /// What was read.
@@ -49,7 +71,7 @@ pub struct Input {
 }
 
 /// Served requests and jobs are ranked apart, since one long job would drown any request.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Group {
     /// Server spans.
@@ -69,7 +91,7 @@ impl Group {
 }
 
 /// A kind of cause, the most specific first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Rule {
     /// One statement on each of many numbered tables.
@@ -227,6 +249,36 @@ pub struct Example {
     pub duration_ms: f64,
     /// Its trace id, or the fields that were kept in clear.
     pub note: Option<String>,
+    /// Empty without [`Options::charts`](crate::Options::charts).
+    #[serde(skip)]
+    pub waterfall: Vec<Lane>,
+}
+
+/// One span of an example or, in a large one, all spans of a call path. Periods are in
+/// thousandths of the example.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub struct Lane {
+    pub depth: u32,
+    pub name: Arc<str>,
+    pub kind: NodeKind,
+    pub count: u64,
+    pub total_ms: f64,
+    pub running: Vec<[u16; 2]>,
+    /// Its own time on the critical path.
+    pub critical: Vec<[u16; 2]>,
+    /// The finding is about it.
+    pub is_subject: bool,
+}
+
+/// Figures over time that share a unit.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub struct Timeline {
+    pub title: String,
+    pub is_duration: bool,
+    /// Each with its name, and its points: milliseconds after the first request, and the value.
+    pub series: Vec<(String, Vec<[f64; 2]>)>,
 }
 
 /// How long something took. Percentiles are exact up to 512 samples, and within 1% beyond.
@@ -250,6 +302,7 @@ pub struct Endpoint {
     pub count: u64,
     pub per_second: f64,
     pub errors: u64,
+    pub calls_per_request: f64,
     pub share: f64,
     #[serde(flatten)]
     pub latency: Latency,

@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
-use spanscope_analyzer::{Analysis, Options, Report};
+use spanscope_analyzer::compare::Baseline;
+use spanscope_analyzer::text::{counted, printable};
+use spanscope_analyzer::{Analysis, Error, InputProblem, Options, Report};
 
 const STANDARD_INPUT: &str = "-";
 /// What is taken from a folder.
@@ -36,7 +38,7 @@ pub struct Selection {
     /// Include findings of low confidence or with a small share
     #[arg(long)]
     all: bool,
-    /// Thresholds and silenced findings [default: the nearest spanscope.toml]
+    /// Thresholds, budgets and silenced findings [default: the nearest spanscope.toml]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
 }
@@ -63,6 +65,7 @@ impl Selection {
             service: self.service.clone(),
             all_findings: self.all,
             were_stopped: false,
+            charts: false,
             config: crate::config::load(self.config.as_deref())?,
         })
     }
@@ -103,6 +106,44 @@ impl Inputs {
 
     pub fn includes(&self, path: &Path) -> bool {
         self.files.iter().any(|file| identity(file) == identity(path))
+    }
+
+    /// What to call them.
+    pub fn title(&self) -> String {
+        let name = printable(&self.files[0].file_name().unwrap_or_default().to_string_lossy());
+        match self.files.len() - 1 {
+            0 => name,
+            others => format!("{name} and {}", counted(others as u64, "other input")),
+        }
+    }
+
+    /// From a run, whose warnings are told, or from a JSON report that was saved.
+    pub fn baseline(&self, options: Options) -> Result<Baseline> {
+        let narrows = options.endpoint.is_some()
+            || options.service.is_some()
+            || options.from.or(options.to).is_some();
+        let error = match self.analyze(options) {
+            Ok(report) => {
+                report.input.warnings.iter().for_each(crate::tell);
+                return Ok(report.baseline);
+            }
+            Err(error) => error,
+        };
+        match (&self.files[..], error.downcast_ref()) {
+            ([file], Some(Error::Input { problem: InputProblem::SavedReport, .. }))
+                if file.is_file() =>
+            {
+                if narrows {
+                    crate::tell(format_args!(
+                        "{}: a saved report is used whole, as it was saved",
+                        file.display()
+                    ));
+                }
+                Baseline::from_report(&std::fs::read(file)?)
+                    .with_context(|| file.display().to_string())
+            }
+            _ => Err(error),
+        }
     }
 
     pub fn analyze(&self, options: Options) -> Result<Report> {

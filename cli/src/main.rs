@@ -9,7 +9,7 @@ mod output;
 use std::io::Write;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use spanscope_analyzer::text::printable;
 
 /// Bad usage or unreadable input, as clap also has it.
@@ -20,17 +20,40 @@ const FAILURE: u8 = 2;
 #[command(name = "spanscope", version)]
 enum Command {
     /// Profile a small built-in workload, to see what a report looks like
+    #[command(after_help = "Example:\n  spanscope demo --tree")]
     Demo(commands::demo::Demo),
     /// Record a program, then print its report and write its flamegraph
+    #[command(after_help = "Example:\n  spanscope run -- cargo run --release")]
     Run(commands::run::Run),
     /// Print the findings, endpoints, statements and queues of a capture
+    #[command(
+        after_help = "Example:\n  spanscope report run.spanscope --from 10s --format html -o report.html"
+    )]
     Report(commands::report::Report),
     /// Draw a capture as a flamegraph
+    #[command(
+        after_help = "Example:\n  spanscope flame run.spanscope --endpoint /orders -o orders.svg"
+    )]
     Flame(commands::flame::Flame),
+    /// Compare two runs: what got slower or quicker, and which findings are fixed or new
+    #[command(
+        after_help = "Example:\n  spanscope diff before.spanscope after.spanscope -o change.svg"
+    )]
+    Diff(commands::diff::Diff),
+    /// Exit with 1 if a run is over its budgets, or worse than a baseline
+    #[command(
+        after_help = "Example:\n  spanscope check run.spanscope --baseline main.json --format markdown"
+    )]
+    Check(commands::check::Check),
     /// Receive spans from any OpenTelemetry SDK or Collector, then print their report
+    #[command(after_help = "Example:\n  spanscope listen --address 127.0.0.1:4318")]
     Listen(commands::listen::Listen),
     /// Print what a rule finds, why it matters and how to fix it
+    #[command(after_help = "Example:\n  spanscope explain n-plus-one")]
     Explain(commands::explain::Explain),
+    /// Print the script with which a shell completes these commands
+    #[command(after_help = "Example:\n  source <(spanscope completions bash)")]
+    Completions { shell: clap_complete::Shell },
 }
 
 fn main() -> ExitCode {
@@ -39,6 +62,13 @@ fn main() -> ExitCode {
         Command::Run(run) => run.execute(),
         Command::Report(report) => report.execute().map(|()| ExitCode::SUCCESS),
         Command::Explain(explain) => explain.execute().map(|()| ExitCode::SUCCESS),
+        Command::Diff(diff) => diff.execute().map(|()| ExitCode::SUCCESS),
+        Command::Check(check) => check.execute(),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Command::command(), "spanscope", &mut script);
+            output::Destination::StandardOutput.write(&script).map(|()| ExitCode::SUCCESS)
+        }
         Command::Listen(listen) => listen.execute().map(|()| ExitCode::SUCCESS),
         Command::Flame(flame) => flame.execute().map(|()| ExitCode::SUCCESS),
     };

@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tracing::Subscriber;
@@ -135,8 +135,13 @@ impl Builder {
         let path = from_environment.map(PathBuf::from).or(self.output)?;
         let started = Output::create(&path, self.max_file_bytes).and_then(|output| {
             let spans = SpanSelection::new(self.spans);
-            let recorder =
-                Arc::new(Recorder::new(spans, self.fields, self.sample, self.max_buffer_bytes));
+            let recorder = Arc::new(Recorder::new(
+                output.path.clone(),
+                spans,
+                self.fields,
+                self.sample,
+                self.max_buffer_bytes,
+            ));
             writer::spawn(recorder.clone(), output)?;
             exit::finish_at_exit(&recorder);
             Ok(recorder)
@@ -154,6 +159,11 @@ impl Handle {
     /// Whether spans are being recorded.
     pub fn is_recording(&self) -> bool {
         self.0.as_ref().is_some_and(|recorder| recorder.control.is_recording())
+    }
+
+    /// The file that is recorded to.
+    pub fn path(&self) -> Option<&Path> {
+        Some(&self.0.as_ref()?.path)
     }
 
     /// Waits until everything so far is in the file, or for five seconds if the disk is stuck.

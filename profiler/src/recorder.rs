@@ -1,6 +1,7 @@
 //! What happens on the host's threads: a span is timed in the table of open spans, and becomes one
 //! record when it closes.
 
+use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::time::SystemTime;
 
@@ -42,6 +43,7 @@ struct Place {
 }
 
 pub(crate) struct Recorder {
+    pub path: PathBuf,
     pub spans: SpanSelection,
     pub control: Control,
     pub buffers: Buffers,
@@ -59,9 +61,16 @@ pub(crate) struct Recorder {
 }
 
 impl Recorder {
-    pub fn new(spans: SpanSelection, fields: FieldPolicy, sample: f64, max_backlog: usize) -> Self {
+    pub fn new(
+        path: PathBuf,
+        spans: SpanSelection,
+        fields: FieldPolicy,
+        sample: f64,
+        max_backlog: usize,
+    ) -> Self {
         let clock = quanta::Clock::new();
         Self {
+            path,
             spans,
             control: Control::default(),
             buffers: Buffers::new(max_backlog),

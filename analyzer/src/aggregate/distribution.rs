@@ -85,6 +85,29 @@ impl Distribution {
     }
 }
 
+/// Values whose mean and spread are wanted. Their count is kept elsewhere.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Moments {
+    sum: f64,
+    squares: f64,
+}
+
+impl Moments {
+    pub fn add(&mut self, value: f64) {
+        (self.sum, self.squares) = (self.sum + value, self.squares + value * value);
+    }
+
+    pub fn mean(self, count: u64) -> f64 {
+        self.sum / count as f64
+    }
+
+    /// The standard error of the mean.
+    pub fn error(self, count: u64) -> f64 {
+        let variance = (self.squares / count as f64 - self.mean(count).powi(2)).max(0.0);
+        (variance / (count.max(2) - 1) as f64).sqrt()
+    }
+}
+
 #[inline]
 fn record(histogram: &mut Histogram<u64>, value: u64) {
     histogram.record(value.min(LARGEST)).expect("the histogram grows as needed");

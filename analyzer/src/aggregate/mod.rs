@@ -2,10 +2,14 @@
 
 mod distribution;
 mod paths;
+mod periods;
 
 mod summary;
 mod tail;
+mod waterfall;
 
 pub(crate) use distribution::Distribution;
 pub(crate) use paths::{Path, PathId, Paths};
+pub(crate) use periods::Periods;
 pub(crate) use summary::Summary;
+pub(crate) use waterfall::Waterfall;

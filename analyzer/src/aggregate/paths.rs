@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use spanscope_format::Nanos;
 
-use super::distribution::Distribution;
+use super::distribution::{Distribution, Moments};
 use super::tail::{Band, Bands};
 use crate::model::{Clocked, FrameId, Frames, Request, Role, Span, Stack, Stage};
 use crate::report::Group;
@@ -51,6 +51,8 @@ pub(crate) struct Path {
     pub stacks: Vec<Stack>,
     pub bytes: Option<u64>,
     pub errors: u64,
+    /// For an endpoint, the number of calls in each request.
+    pub calls: Moments,
     pub rows: Option<u64>,
     /// The requests in which it was seen.
     pub requests: u64,
@@ -132,6 +134,8 @@ impl Paths {
                 self.paths[gap.index()].add(&span, &timing, false, root, self.requests);
             }
         }
+        let calls = request.ids().filter(|id| frames[request[*id].frame].is_call()).count();
+        self.paths[ids[Request::ROOT].index()].calls.add(calls as f64);
         ids
     }
 
@@ -206,6 +210,7 @@ impl Path {
             stacks: Vec::new(),
             bytes: None,
             errors: 0,
+            calls: Moments::default(),
             rows: None,
             requests: 0,
             first_start: Nanos::MAX,

@@ -10,8 +10,8 @@ use super::distribution::Distribution;
 use super::{Path, PathId, Paths};
 use crate::config::Thresholds;
 use crate::host::Process;
-use crate::model::{self, Frames, Role};
-use crate::report::{Endpoint, Frame, Group, Location, NodeKind, Rule, Statement, TreeNode};
+use crate::model::{self, Frames};
+use crate::report::{Endpoint, Frame, Group, Location, Rule, Statement, TreeNode};
 use crate::{Error, Options};
 
 pub(crate) struct Summary<'a> {
@@ -20,7 +20,7 @@ pub(crate) struct Summary<'a> {
     pub frames: &'a Frames,
     pub processes: &'a [Process],
     /// The largest first.
-    endpoints: Vec<PathId>,
+    pub endpoints: Vec<PathId>,
     is_selected: HashSet<PathId>,
     totals: HashMap<Group, Nanos>,
     pub first_start: Nanos,
@@ -145,6 +145,7 @@ impl<'a> Summary<'a> {
                 count: path.count(),
                 per_second: self.per_second(path.count()),
                 errors: path.errors,
+                calls_per_request: path.calls.mean(path.count()),
                 share: self.share(path.critical, path.group),
                 latency: path.durations.latency(),
                 tail: super::tail::tail(self, id),
@@ -232,12 +233,7 @@ impl<'a> Summary<'a> {
                 depth: path.depth as usize,
                 name: frame.name.clone(),
                 service: frame.service.clone(),
-                kind: match frame.role {
-                    Role::Call(_) => NodeKind::Call,
-                    Role::Wait(_) => NodeKind::Wait,
-                    Role::Unrecorded => NodeKind::Unrecorded,
-                    _ => NodeKind::Span,
-                },
+                kind: frame.kind(),
                 group: path.group,
                 count: path.count(),
                 share: self.share(path.critical, path.group),

@@ -51,11 +51,11 @@ impl Process {
         self.runtimes.entry(sample.runtime).or_insert_with(named).add(sample, origin + sample.at);
     }
 
-    pub fn add_gauge_sample(&mut self, sample: &GaugeSample) {
+    pub fn add_gauge_sample(&mut self, sample: &GaugeSample, origin: Nanos) {
         let name = printable(&sample.name);
         if self.gauges.len() < MAX_GAUGES || self.gauges.contains_key(&name) {
             let (series, capacity) = self.gauges.entry(name).or_default();
-            series.add(sample.at, sample.value);
+            series.add(origin + sample.at, sample.value);
             *capacity = sample.capacity;
         }
     }
@@ -100,6 +100,12 @@ impl Process {
                 .iter()
                 .map(|(name, (series, capacity))| self.queue(name, series, *capacity, None)),
         )
+    }
+
+    /// The depth of each queue over time.
+    pub fn depths(&self) -> impl Iterator<Item = (&String, &Series)> {
+        let runtimes = self.runtimes.values().map(|runtime| (&runtime.name, &runtime.depth));
+        runtimes.chain(self.gauges.iter().map(|(name, (depth, _))| (name, depth)))
     }
 
     fn queue(

@@ -34,6 +34,18 @@ impl Series {
         self.last - self.first.unwrap_or_default()
     }
 
+    /// Milliseconds after `origin`, and the mean around then.
+    pub fn points(&self, origin: Nanos) -> Vec<[f64; 2]> {
+        let (first, width) = (self.first.unwrap_or_default(), FIRST_WIDTH * (1 << self.doublings));
+        let buckets = (0..)
+            .zip(&self.buckets)
+            .map(|(number, bucket)| (first + width * number + width / 2, bucket));
+        let buckets = buckets.filter(|(at, (_, count))| *at >= origin && *count > 0);
+        buckets
+            .map(|(at, (sum, count))| [(at - origin).as_millis(), sum / f64::from(*count)])
+            .collect()
+    }
+
     /// The means of at most this many equal periods. One without samples is left out.
     pub fn means(&self, periods: usize) -> Vec<f64> {
         let edge = |period: usize| period * self.buckets.len() / periods;

@@ -6,7 +6,7 @@ use spanscope_format::{Caller, Label, Part, Protocol, SpanKind, is_own_code};
 
 use super::Stack;
 use super::call::{CallShape, fingerprint};
-use crate::report::Location;
+use crate::report::{Location, NodeKind};
 use crate::sql::without_table_numbers;
 use crate::text::printable;
 
@@ -65,6 +65,15 @@ impl Frame {
         match self.role {
             Role::Call(shape) => Some(shape),
             _ => None,
+        }
+    }
+
+    pub fn kind(&self) -> NodeKind {
+        match self.role {
+            Role::Call(_) => NodeKind::Call,
+            Role::Wait(_) => NodeKind::Wait,
+            Role::Unrecorded => NodeKind::Unrecorded,
+            _ => NodeKind::Span,
         }
     }
 

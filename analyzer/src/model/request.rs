@@ -114,6 +114,10 @@ impl Request {
         }
     }
 
+    pub fn root_mut(&mut self) -> &mut Span {
+        &mut self.0[Self::ROOT].span
+    }
+
     /// For a span without children.
     pub fn end_early(&mut self, id: NodeId, end: Nanos) {
         self.0[id].span.end = end;

@@ -1,8 +1,9 @@
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use spanscope_format::{Args, Details, Driver, Nanos, StackId};
 
 use super::FrameId;
+use crate::aggregate::Waterfall;
 use crate::text::printable;
 
 /// Who measured a span, which decides what its times include.
@@ -59,6 +60,8 @@ pub(crate) struct Span {
     pub has_gaps: bool,
     /// A trace id, or fields kept in clear.
     pub note: Option<Arc<String>>,
+    /// Of a root. It is filled in only if something keeps the root as its example.
+    pub waterfall: Option<Arc<OnceLock<Waterfall>>>,
 }
 
 impl Span {

@@ -7,25 +7,23 @@ use foldhash::HashMap;
 use spanscope_format::Nanos;
 
 use super::candidate::Candidate;
-use super::hotspot;
+use super::{Verdict, hotspot};
 use crate::aggregate::{PathId, Summary};
 use crate::report::{Finding, Rule};
 
 /// Of all time. Anything less would be shown as 0.0%.
 const MIN_SHARE: f64 = 0.000_5;
 
-pub(super) fn decide(
-    mut candidates: Vec<Candidate>,
-    summary: &Summary<'_>,
-    all: bool,
-) -> (Vec<Finding>, HashMap<PathId, Rule>) {
+pub(super) fn decide(mut candidates: Vec<Candidate>, summary: &Summary<'_>, all: bool) -> Verdict {
     for it in &mut candidates {
         it.is_significant &= summary.share(it.time(), summary.paths[it.anchor].group) >= MIN_SHARE;
     }
-    candidates.retain(|it| summary.includes(it.anchor) && (all || it.is_shown_by_default()));
+    candidates.retain(|it| summary.includes(it.anchor));
     candidates.sort_by_cached_key(|it| {
         (!it.is_shown_by_default(), it.rule, Reverse(it.saving), it.anchor, it.subjects.clone())
     });
+    let mut causes = Vec::from_iter(candidates.iter().map(|it| it.to_cause(summary)));
+    candidates.retain(|it| all || it.is_shown_by_default());
     let mut ledger = Ledger::default();
     let mut findings: Vec<Finding> = Vec::new();
     for mut candidate in candidates {
@@ -57,6 +55,7 @@ pub(super) fn decide(
         .map(|(id, _)| ledger.free(id, summary) * u64::from(!is_mostly_queued(id)));
     let unclaimed: Vec<Nanos> = unclaimed.collect();
     for candidate in hotspot::candidates(summary, &unclaimed) {
+        causes.push(candidate.to_cause(summary));
         if candidate.is_shown_by_default() {
             ledger.marks.extend(candidate.own_claims.iter().map(|(id, _)| (*id, Rule::Hotspot)));
         }
@@ -65,7 +64,7 @@ pub(super) fn decide(
         }
     }
     findings.sort_by(|a, b| b.share.total_cmp(&a.share).then_with(|| a.subject.cmp(&b.subject)));
-    (findings, ledger.marks)
+    Verdict { findings, causes, marks: ledger.marks }
 }
 
 /// Which finding explains which time.

@@ -5,8 +5,9 @@ use spanscope_format::{Nanos, Protocol};
 use super::COSTLY_CALL;
 
 use crate::aggregate::{PathId, Summary};
+use crate::compare::{Cause, Standing};
 use crate::model::Span;
-use crate::report::{Confidence, Example, Finding, Rule, StatementAdvice};
+use crate::report::{Confidence, Example, Finding, Lane, Rule, StatementAdvice};
 
 /// What a rule says of one cause. Times and counts are sums over all requests.
 pub(super) struct Candidate {
@@ -100,6 +101,30 @@ impl Candidate {
         self.is_significant && self.confidence > Confidence::Low
     }
 
+    pub fn to_cause(&self, summary: &Summary<'_>) -> Cause {
+        let endpoint = summary.endpoint(self.anchor);
+        Cause {
+            rule: self.rule,
+            endpoint: summary.frame(endpoint.endpoint).name.clone(),
+            subjects: self.subjects.clone(),
+            location: summary.location(self.anchor).map(ToString::to_string),
+            standing: match self.confidence {
+                Confidence::Low => Standing::Doubtful,
+                _ if self.is_significant => Standing::Shown,
+                _ => Standing::Small,
+            },
+            share: self.endpoint_share(summary),
+            frequency: self.requests as f64 / endpoint.count() as f64,
+            calls_per_request: self.calls as f64 / self.requests.max(1) as f64,
+        }
+    }
+
+    fn waterfall(&self, summary: &Summary<'_>) -> Option<Vec<Lane>> {
+        let claims = if self.claims.is_empty() { &self.own_claims } else { &self.claims };
+        let subjects = claims.iter().map(|(path, _)| *path).collect();
+        Some(self.example.waterfall.as_ref()?.get()?.lanes(&subjects, summary))
+    }
+
     fn advice(&self, summary: &Summary<'_>) -> Option<StatementAdvice> {
         let (path, frame) = (&summary.paths[self.anchor], summary.frame(self.anchor));
         let is_costly = path.durations.total() >= COSTLY_CALL * path.count();
@@ -124,7 +149,8 @@ impl Candidate {
                 summary.frame(stage).name
             )
         });
-        let advice = self.advice(summary);
+        let (advice, waterfall) =
+            (self.advice(summary), self.waterfall(summary).unwrap_or_default());
         Finding {
             rule: self.rule,
             group: Some(endpoint.group),
@@ -153,6 +179,7 @@ impl Candidate {
                 at_ms: (self.example.start - summary.first_start).as_millis(),
                 duration_ms: self.example.duration().as_millis(),
                 note: self.example.note.as_deref().cloned(),
+                waterfall,
             }),
             alternatives: Vec::new(),
         }

@@ -16,7 +16,9 @@ use foldhash::HashMap;
 use spanscope_format::{Nanos, Protocol};
 
 use self::partition::Partition;
+use crate::Options;
 use crate::aggregate::{PathId, Summary};
+use crate::compare::{Cause, Standing};
 use crate::config::Thresholds;
 use crate::host::Process;
 use crate::model::{CallShape, Frames, NodeId, Request};
@@ -84,6 +86,15 @@ impl Observed<'_> {
     }
 }
 
+pub(crate) struct Verdict {
+    /// By share.
+    pub findings: Vec<Finding>,
+    /// Every candidate, shown or not.
+    pub causes: Vec<Cause>,
+    /// The rule that names each path.
+    pub marks: HashMap<PathId, Rule>,
+}
+
 #[derive(Default)]
 pub(crate) struct Rules {
     data: data::DataRules,
@@ -109,12 +120,7 @@ impl Rules {
         }
     }
 
-    /// The findings by share, and the rule that names each path.
-    pub fn findings(
-        &self,
-        summary: &Summary<'_>,
-        all: bool,
-    ) -> (Vec<Finding>, HashMap<PathId, Rule>) {
+    pub fn verdict(&self, summary: &Summary<'_>, options: &Options) -> Verdict {
         let mut candidates = self.loops.candidates(summary);
         candidates.extend(self.single_item_jobs.candidates(summary));
         candidates.extend(self.repeated_call.candidates(summary));
@@ -136,9 +142,22 @@ impl Rules {
         }
         candidates.extend(self.queues.candidates(summary));
         candidates.extend(self.data.candidates(summary));
-        let (mut findings, marks) = arbiter::decide(candidates, summary, all);
-        findings.extend(queues::observations(summary));
-        findings.extend(self.data.observations(summary));
-        (findings, marks)
+        let mut verdict = arbiter::decide(candidates, summary, options.all_findings);
+        for observation in
+            queues::observations(summary).into_iter().chain(self.data.observations(summary))
+        {
+            verdict.causes.push(Cause::of_observation(&observation));
+            verdict.findings.push(observation);
+        }
+        for cause in &mut verdict.causes {
+            if options
+                .config
+                .reason_to_silence(cause.rule, &cause.endpoint, &cause.subjects.join("; "))
+                .is_some()
+            {
+                cause.standing = Standing::Doubtful;
+            }
+        }
+        verdict
     }
 }

@@ -1,11 +1,10 @@
-use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use anyhow::Result;
 
 use crate::input::{Inputs, Selection};
 use crate::output::stacks::View;
-use crate::output::{Destination, folded, svg};
+use crate::output::{Destination, file_for_terminal, folded, svg};
 use crate::tell;
 
 pub const DEFAULT_SVG: &str = "spanscope.svg";
@@ -38,19 +37,15 @@ enum Format {
 impl Flame {
     pub fn execute(self) -> Result<()> {
         let inputs = Inputs::find(&self.inputs)?;
-        let needs_file =
-            self.output.is_none() && self.format == Format::Svg && std::io::stdout().is_terminal();
-        let destination =
-            Destination::new(self.output.or(needs_file.then(|| DEFAULT_SVG.into())), &inputs)?;
+        let output = self
+            .output
+            .or_else(|| (self.format == Format::Svg).then(|| file_for_terminal(DEFAULT_SVG))?);
+        let destination = Destination::new(output, &[&inputs])?;
         let report = inputs.analyze(self.selection.options()?)?;
         report.input.warnings.iter().for_each(tell);
         destination.write(&match self.format {
             Format::Svg => svg::render(&report, self.view)?,
             Format::Folded => folded::render(&report, self.view)?,
-        })?;
-        if needs_file {
-            tell(format_args!("wrote {DEFAULT_SVG}"));
-        }
-        Ok(())
+        })
     }
 }

@@ -1,4 +1,6 @@
+pub mod check;
 pub mod demo;
+pub mod diff;
 pub mod explain;
 pub mod flame;
 pub mod listen;

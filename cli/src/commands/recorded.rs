@@ -44,7 +44,7 @@ impl Recorded {
         let mut files = vec![("Capture", folder)];
         if report.input.requests > 0 {
             let picture = svg::render(&report, View::Critical)?;
-            Destination::new(Some(self.output.clone()), &inputs)?.write(&picture)?;
+            Destination::new(Some(self.output.clone()), &[&inputs])?.write(&picture)?;
             files.push(("Flamegraph", &self.output));
         }
         screen.write_styled(&text::render_files(&files))

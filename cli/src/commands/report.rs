@@ -1,9 +1,10 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use spanscope_analyzer::Options;
 
 use crate::input::{Inputs, Selection};
-use crate::output::{Destination, json, text};
+use crate::output::{Destination, file_for_terminal, html, json, markdown, text};
 
 #[derive(clap::Args)]
 pub struct Report {
@@ -14,29 +15,42 @@ pub struct Report {
     selection: Selection,
     #[command(flatten)]
     detail: text::Detail,
-    /// Text for people, or JSON for programs
+    /// How to write it
     #[arg(long, value_enum, default_value_t)]
     format: Format,
-    /// Write to this file instead of standard output
+    /// Write to this file [default: standard output; spanscope.html if a page would go to a terminal]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
 }
 
-#[derive(Clone, Copy, Default, clap::ValueEnum)]
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
 enum Format {
+    /// For a terminal
     #[default]
     Text,
+    /// For programs, and as a baseline
     Json,
+    /// One page with charts, which works offline
+    Html,
+    /// For a comment on a pull request
+    Markdown,
 }
 
 impl Report {
     pub fn execute(self) -> Result<()> {
         let inputs = Inputs::find(&self.inputs)?;
-        let destination = Destination::new(self.output, &inputs)?;
-        let report = self.detail.sorted(inputs.analyze(self.selection.options()?)?);
+        let charts = self.format == Format::Html;
+        let output = self.output.or_else(|| charts.then(|| file_for_terminal("spanscope.html"))?);
+        let destination = Destination::new(output, &[&inputs])?;
+        let report =
+            self.detail.sorted(inputs.analyze(Options { charts, ..self.selection.options()? })?);
         match self.format {
             Format::Text => {
                 destination.write_styled(&text::render(&report, &self.detail, destination.width()))
+            }
+            Format::Html => destination.write(html::render(&report, &inputs.title())?.as_bytes()),
+            Format::Markdown => {
+                destination.write(markdown::render(&report, self.detail.top()).as_bytes())
             }
             Format::Json => destination.write(&json::render(report, &self.detail)?),
         }

@@ -14,7 +14,11 @@ pub fn render(mut report: Report, detail: &Detail) -> Result<Vec<u8>> {
         report.statements.truncate(top.get());
         report.frames.truncate(top.get());
     }
-    let mut json = serde_json::to_vec_pretty(&report)?;
+    pretty(&report)
+}
+
+pub fn pretty(value: &impl serde::Serialize) -> Result<Vec<u8>> {
+    let mut json = serde_json::to_vec_pretty(value)?;
     json.push(b'\n');
     Ok(json)
 }

@@ -1,20 +1,37 @@
 //! The output formats, and where they go.
 
+pub mod content;
 pub mod folded;
+pub mod html;
 pub mod json;
+pub mod layout;
+pub mod markdown;
 pub mod stacks;
 pub mod svg;
 pub mod text;
 
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 
+use self::layout::Layout;
 use crate::input::Inputs;
 
 const DEFAULT_WIDTH: usize = 80;
 const MAX_WIDTH: usize = 120;
+
+/// How a comparison is written.
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+pub enum Format {
+    /// For a terminal
+    #[default]
+    Text,
+    /// For programs
+    Json,
+    /// For a comment on a pull request
+    Markdown,
+}
 
 pub enum Destination {
     StandardOutput,
@@ -23,11 +40,11 @@ pub enum Destination {
 
 impl Destination {
     /// Refuses a file that holds measurements, which cannot be made again.
-    pub fn new(path: Option<PathBuf>, inputs: &Inputs) -> Result<Self> {
+    pub fn new(path: Option<PathBuf>, inputs: &[&Inputs]) -> Result<Self> {
         let Some(path) = path.filter(|path| path != "-") else { return Ok(Self::StandardOutput) };
         let is_capture = path.extension().is_some_and(|it| it == "spanscope") && path.exists();
         ensure!(
-            !is_capture && !inputs.includes(&path),
+            !is_capture && !inputs.iter().any(|inputs| inputs.includes(&path)),
             "{}: will not overwrite a capture",
             path.display()
         );
@@ -54,6 +71,28 @@ impl Destination {
         }
     }
 
+    /// Writes `value` as JSON, or else what `content` says of it.
+    pub fn write_as(
+        &self,
+        format: Format,
+        value: &impl serde::Serialize,
+        content: impl Fn(&mut dyn Layout),
+    ) -> Result<()> {
+        match format {
+            Format::Json => self.write(&json::pretty(value)?),
+            Format::Text => {
+                let mut page = text::Page::new(self.width(), usize::MAX);
+                content(&mut page);
+                self.write_styled(&page.into_text())
+            }
+            Format::Markdown => {
+                let mut page = markdown::Markdown::new(usize::MAX);
+                content(&mut page);
+                self.write(page.into_text().as_bytes())
+            }
+        }
+    }
+
     /// Colours are kept only for a terminal, and only without `NO_COLOR`.
     pub fn write_styled(&self, text: &str) -> Result<()> {
         match self {
@@ -61,6 +100,14 @@ impl Destination {
             Self::File(_) => self.write(anstream::adapter::strip_str(text).to_string().as_bytes()),
         }
     }
+}
+
+/// Markup is of no use on a terminal, so it goes to this file then.
+pub fn file_for_terminal(name: &str) -> Option<PathBuf> {
+    io::stdout()
+        .is_terminal()
+        .then(|| name.into())
+        .inspect(|_| crate::tell(format_args!("writing {name}")))
 }
 
 /// A reader that has seen enough, such as `head`, is no error.

@@ -1,7 +1,11 @@
-use anyhow::Result;
+use std::collections::HashMap;
+
+use anyhow::{Result, ensure};
 use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap, StrokeColor};
 use inferno::flamegraph::{Options, TextTruncateDirection, from_lines};
 use spanscope_analyzer::Report;
+use spanscope_analyzer::compare::{Baseline, EndpointDiff, Profile, identity};
+use spanscope_analyzer::config::Thresholds;
 use spanscope_analyzer::report::NodeKind;
 
 use super::stacks::{self, View};
@@ -28,17 +32,73 @@ pub fn render(report: &Report, view: View) -> Result<Vec<u8>> {
         frame
     })?;
 
+    let title = if view == View::Busy { "Busy time" } else { "Time on the critical path" };
+    draw(&lines, title, "Red: findings. Blue: other calls.", Some(&mut palette))
+}
+
+/// Widths are those of `after`. The time before is scaled to as many requests.
+pub fn render_diff(
+    before: &Baseline,
+    after: &Baseline,
+    thresholds: &Thresholds,
+) -> Result<Vec<u8>> {
+    let mut lines = Vec::new();
+    for (earlier, later) in before.pair(after) {
+        // Noise gets no colour.
+        let earlier = earlier.map(|it| {
+            if EndpointDiff::new(it, later, thresholds).has_changed() { it } else { later }
+        });
+        let mut was = HashMap::<String, f64>::new();
+        earlier
+            .into_iter()
+            .flat_map(|it| stacks_of(it, identity))
+            .for_each(|(key, time)| *was.entry(key).or_default() += time);
+        let mut is = HashMap::<String, f64>::new();
+        stacks_of(later, identity).for_each(|(key, time)| *is.entry(key).or_default() += time);
+        for ((key, time), (stack, _)) in stacks_of(later, identity)
+            .zip(stacks_of(later, stacks::frame))
+            .filter(|((_, time), _)| *time > 0.0)
+        {
+            let before = was.get(&key).map_or(0.0, |was| was * time / is[&key]);
+            let [before, after] =
+                [before, time].map(|millis| (millis * 1e6 * later.count as f64).round() as u64);
+            lines.push(format!("{stack} {before} {after}"));
+        }
+    }
+    ensure!(!lines.is_empty(), "there is no request to draw");
+    draw(
+        &lines,
+        "Change in time on the critical path",
+        "Widths: after. Red: slower. Blue: quicker.",
+        None,
+    )
+}
+
+fn stacks_of(profile: &Profile, name: fn(&str) -> String) -> impl Iterator<Item = (String, f64)> {
+    let mut stack = Vec::new();
+    profile.nodes.iter().map(move |node| {
+        stack.truncate(node.depth);
+        stack.push(name(&node.name));
+        (stack.join(";"), node.self_ms)
+    })
+}
+
+fn draw(
+    lines: &[String],
+    title: &str,
+    legend: &str,
+    palette: Option<&mut PaletteMap>,
+) -> Result<Vec<u8>> {
     let mut options = Options::default();
-    options.title =
-        if view == View::Busy { "Busy time" } else { "Time on the critical path" }.to_owned();
-    options.subtitle = Some("Red: findings. Blue: other calls. Click a frame to zoom.".to_owned());
+    options.title = title.to_owned();
+    options.subtitle = Some(format!("{legend} Click a frame to zoom."));
     options.count_name = "ns".to_owned();
     options.name_type = String::new();
     options.bgcolors = Some(BackgroundColor::Flat(WHITE));
     options.stroke_color = StrokeColor::Color(WHITE);
     options.frame_height = 20;
     options.text_truncate_direction = TextTruncateDirection::Right;
-    options.palette_map = Some(&mut palette);
+    options.palette_map = palette;
     // This keeps the tree's order, from the last line to the first. Sorting as text would split
     // the frame `a` around its sibling `a b`.
     options.flame_chart = true;

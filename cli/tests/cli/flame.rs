@@ -1,7 +1,7 @@
 use crate::{Sandbox, orders_request, span};
 
 /// The tooltip and colour of each frame.
-fn frames(svg: &str) -> Vec<(String, String)> {
+pub fn frames(svg: &str) -> Vec<(String, String)> {
     let options = roxmltree::ParsingOptions { allow_dtd: true, ..Default::default() };
     let document = roxmltree::Document::parse_with_options(svg, options).unwrap();
     assert_eq!(document.descendants().filter(|node| node.has_tag_name("script")).count(), 1);

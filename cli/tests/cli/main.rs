@@ -1,8 +1,10 @@
 //! Runs the `spanscope` binary as a user would.
 
+mod compare;
 mod config;
 mod corpus;
 mod flame;
+mod formats;
 mod input;
 #[cfg(unix)]
 mod listen;

@@ -25,7 +25,9 @@ async fn log_in(database: &mut SqliteConnection, password: &str) {
 }
 
 fn assert_no_output_has_it(sandbox: &Sandbox, input: &str) {
-    let commands: [&[&str]; 4] = [
+    let commands: [&[&str]; 6] = [
+        &["report", input, "--all", "--format", "html"],
+        &["report", input, "--all", "--format", "markdown"],
         &["report", input, "--tree", "--all"],
         &["report", input, "--tree", "--all", "--format", "json"],
         &["flame", input],

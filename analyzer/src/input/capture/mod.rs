@@ -135,7 +135,7 @@ impl Capture {
                     analysis.sampled(sample.at, |it| it.add_runtime_sample(&sample, origin))
                 }
                 Record::Gauge(sample) => {
-                    analysis.sampled(sample.at, |it| it.add_gauge_sample(&sample))
+                    analysis.sampled(sample.at, |it| it.add_gauge_sample(&sample, origin))
                 }
                 Record::Process(sample) => analysis.sampled(sample.at, |it| it.add_sample(sample)),
                 Record::Imported(imported) => analysis.import(&self.name, imported),

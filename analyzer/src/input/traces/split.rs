@@ -143,6 +143,9 @@ impl<R: Read> Splitter<R> {
                 return Err(this.position.problem("expected `:`"));
             }
             this.skip(1);
+            if depth == 0 && key == b"\"baseline\"" {
+                return Err(InputProblem::SavedReport);
+            }
             if ENVELOPES.contains(&key.as_slice()) {
                 this.envelope(depth + 1, emit)?;
             } else {

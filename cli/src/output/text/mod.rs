@@ -3,7 +3,7 @@
 mod findings;
 mod page;
 mod queues;
-mod tables;
+
 mod tail;
 mod tree;
 
@@ -11,12 +11,14 @@ use std::num::NonZeroUsize;
 use std::path::Path;
 
 use spanscope_analyzer::Report;
-use spanscope_analyzer::report::Group;
-use spanscope_analyzer::text::{counted, duration, printable};
+use spanscope_analyzer::text::printable;
 
-use self::page::{BOLD, Page, WARNING};
+pub use self::page::Page;
+use self::page::{BOLD, WARNING};
+use super::content::{self, tables};
+use super::layout::Layout;
 
-const DEFAULT_TOP: usize = 10;
+pub const DEFAULT_TOP: NonZeroUsize = NonZeroUsize::new(10).unwrap();
 
 /// How much to show.
 #[derive(clap::Args)]
@@ -42,6 +44,10 @@ enum Sort {
 }
 
 impl Detail {
+    pub fn top(&self) -> usize {
+        self.top.unwrap_or(DEFAULT_TOP).get()
+    }
+
     pub fn sorted(&self, mut report: Report) -> Report {
         if self.sort == Sort::Saving {
             report.findings.sort_by(|a, b| {
@@ -53,50 +59,26 @@ impl Detail {
 }
 
 pub fn render(report: &Report, detail: &Detail, width: usize) -> String {
-    let mut page = Page::new(width, detail.top.map_or(DEFAULT_TOP, NonZeroUsize::get));
-    let in_group = |group| {
-        report.endpoints.iter().filter(move |it| it.group == group).map(|it| it.count).sum()
-    };
-    let groups = [Group::Requests, Group::Jobs].map(|group| (group, in_group(group)));
-    let groups: Vec<(Group, u64)> = groups.into_iter().filter(|(_, count)| *count > 0).collect();
-    if !groups.is_empty() {
-        let counts: Vec<_> =
-            groups.iter().map(|(group, count)| counted(*count, group.noun())).collect();
-        let (time, spans) =
-            (duration(report.input.duration_ms), counted(report.input.spans, "span"));
-        page.line(&format!("{} in {time}, from {spans}", counts.join(" and ")));
-    }
+    let mut page = Page::new(width, detail.top());
+    content::overview(report).iter().for_each(|overview| page.line(overview));
     for warning in &report.input.warnings {
         page.paragraph(&format!("{WARNING}warning:{WARNING:#} "), warning);
     }
     for note in &report.input.notes {
         page.paragraph(&format!("{BOLD}note:{BOLD:#} "), note);
     }
-    // Shares are within a group, so each has a report of its own.
-    for &(group, _) in &groups {
-        let title = if groups.len() == 1 {
-            "FINDINGS".to_owned()
-        } else {
-            format!("FINDINGS IN {}S", group.noun().to_uppercase())
-        };
-        findings::write(&mut page, &title, report, Some(group));
-    }
-    if report
-        .findings
+    content::findings::sections(report)
         .iter()
-        .chain(report.silenced.iter().map(|it| &it.finding))
-        .any(|it| it.group.is_none())
-    {
-        findings::write(&mut page, "ALSO SEEN", report, None);
-    }
-    for &(group, _) in &groups {
-        tables::endpoints(&mut page, report, group);
+        .for_each(|section| findings::write(&mut page, section));
+    let groups = content::groups(report);
+    for &group in &groups {
+        page.table(&tables::endpoints(report, group));
         tail::write(&mut page, report, group);
-        tables::statements(&mut page, report, group);
+        page.table(&tables::statements(report, group));
     }
     queues::write(&mut page, report);
     if detail.tree {
-        groups.iter().for_each(|&(group, _)| tree::write(&mut page, report, group));
+        groups.iter().for_each(|&group| tree::write(&mut page, report, group));
     }
     page.into_text()
 }

@@ -1,10 +1,10 @@
 //! Lays out paragraphs and tables within a width.
 
-use std::borrow::Cow;
-
 use anstyle::{AnsiColor, Style};
 use spanscope_analyzer::text::count;
 use textwrap::core::display_width;
+
+use crate::output::layout::{Fact, Kind, Layout, Table};
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
@@ -12,8 +12,7 @@ pub const CODE: Style = AnsiColor::Cyan.on_default();
 pub const FINDING: Style = AnsiColor::Red.on_default().bold();
 pub const WARNING: Style = AnsiColor::Yellow.on_default().bold();
 
-/// A longer name loses its middle: a statement is known by its start and by its conditions.
-const MAX_NAME_CHARS: usize = 220;
+const INDENT: &str = "    ";
 const GAP: usize = 2;
 
 pub struct Page {
@@ -22,9 +21,6 @@ pub struct Page {
     /// How many items a list may show.
     pub top: usize,
 }
-
-/// A name, and figures that are set flush right.
-pub type Row<const N: usize> = (String, [String; N]);
 
 impl Page {
     pub fn new(width: usize, top: usize) -> Self {
@@ -38,10 +34,6 @@ impl Page {
     pub fn line(&mut self, line: &str) {
         self.text.push_str(line.trim_end());
         self.text.push('\n');
-    }
-
-    pub fn heading(&mut self, title: &str) {
-        self.line(&format!("\n{BOLD}{title}{BOLD:#}"));
     }
 
     /// Text after a label, with later lines indented as far.
@@ -59,45 +51,66 @@ impl Page {
             self.line(&format!("{DIM}… and {more} more; --top {total} shows all{DIM:#}"));
         }
     }
+}
+
+impl Layout for Page {
+    fn heading(&mut self, title: &str) {
+        self.line(&format!("\n{BOLD}{}{BOLD:#}", title.to_uppercase()));
+    }
+
+    fn sentence(&mut self, text: &str) {
+        self.paragraph("", text);
+    }
+
+    fn entry(&mut self, title: &str) {
+        self.line("");
+        self.paragraph("", &format!("{BOLD}{title}{BOLD:#}"));
+    }
+
+    fn fact(&mut self, Fact { label, kind, text }: &Fact) {
+        let label =
+            label.map_or(INDENT.to_owned(), |label| format!("{INDENT}{DIM}{label:<11}{DIM:#}"));
+        match kind {
+            Kind::Prose | Kind::Advice => self.paragraph(&label, text),
+            Kind::Code => self.paragraph(&label, &format!("{CODE}{text}{CODE:#}")),
+            Kind::Place => self.line(&format!("{label}{text}")),
+        }
+    }
 
     /// A name that does not fit beside its figures goes above them.
-    pub fn table<const N: usize>(&mut self, title: &str, headers: [&str; N], rows: Vec<Row<N>>) {
+    fn table(&mut self, Table { title, headers, rows }: &Table) {
         let shown = &rows[..rows.len().min(self.top)];
         if shown.is_empty() {
             return;
         }
-        let widths: [usize; N] = std::array::from_fn(|column| {
-            let cells = shown.iter().map(|(_, cells)| display_width(&cells[column]));
-            GAP + cells.fold(headers[column].len(), usize::max)
-        });
+        let widths = Vec::from_iter(headers.iter().enumerate().map(|(column, header)| {
+            GAP + shown
+                .iter()
+                .map(|(_, cells)| display_width(&cells[column].0))
+                .fold(header.len(), usize::max)
+        }));
         let room = self.width.saturating_sub(widths.iter().sum());
-        let row = |page: &mut Self, name: &str, cells: [&str; N], style: Style| {
+        let row = |page: &mut Self, name: &str, cells: Vec<&String>, style: Style| {
             let fits = display_width(name) <= room;
             if !fits {
-                page.paragraph("", &shortened(name));
+                page.paragraph("", name);
             }
             let name = if fits { name } else { "" };
             let figures: String =
-                cells.iter().zip(widths).map(|(cell, width)| format!("{cell:>width$}")).collect();
+                cells.iter().zip(&widths).map(|(cell, width)| format!("{cell:>width$}")).collect();
             let padding = " ".repeat(room - display_width(name));
             page.line(&format!("{name}{padding}{style}{figures}{style:#}"));
         };
         self.line("");
-        row(self, &format!("{BOLD}{title}{BOLD:#}"), headers, DIM);
+        row(
+            self,
+            &format!("{BOLD}{}{BOLD:#}", title.to_uppercase()),
+            headers.iter().collect(),
+            DIM,
+        );
         for (name, cells) in shown {
-            row(self, name, cells.each_ref().map(String::as_str), Style::new());
+            row(self, name, cells.iter().map(|cell| &cell.0).collect(), Style::new());
         }
         self.rest(rows.len());
-    }
-}
-
-pub fn shortened(name: &str) -> Cow<'_, str> {
-    let at_char = |number| name.char_indices().nth(number).map_or(name.len(), |(at, _)| at);
-    match name.chars().count() {
-        ..=MAX_NAME_CHARS => name.into(),
-        chars => {
-            let (head, tail) = (at_char(MAX_NAME_CHARS / 2), at_char(chars - MAX_NAME_CHARS / 2));
-            format!("{} … {}", &name[..head], &name[tail..]).into()
-        }
     }
 }

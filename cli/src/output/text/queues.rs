@@ -2,6 +2,7 @@ use spanscope_analyzer::Report;
 use spanscope_analyzer::text::{bytes, count, duration, mean, percent};
 
 use super::page::Page;
+use crate::output::layout::{Cell, Layout, Table};
 
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 
@@ -20,7 +21,7 @@ pub fn write(page: &mut Page, report: &Report) {
             [sparkline(&it.history), p50, p99, max, it.capacity.map_or("-".to_owned(), count)],
         )
     });
-    page.table("QUEUES", ["depth over time", "p50", "p99", "max", "capacity"], depths.collect());
+    page.table(&table("Queues", ["depth over time", "p50", "p99", "max", "capacity"], depths));
 
     let executors = report.queues.iter().filter_map(|queue| {
         let it = queue.executor.as_ref()?;
@@ -30,11 +31,11 @@ pub fn write(page: &mut Page, report: &Report) {
             [count(it.workers.into()), percent(it.load), count(it.tasks_max), p50, p99, max],
         ))
     });
-    page.table(
-        "EXECUTORS",
+    page.table(&table(
+        "Executors",
         ["workers", "load", "most tasks", "delay p50", "p99", "max"],
-        executors.collect(),
-    );
+        executors,
+    ));
 
     let resources = report.processes.iter().flat_map(|it| {
         let row = |name, values: &[f64], show: fn(f64) -> String| {
@@ -50,7 +51,15 @@ pub fn write(page: &mut Page, report: &Report) {
             row("threads", &it.threads, mean),
         ]
     });
-    page.table("PROCESS", ["over time", "mean", "max"], resources.collect());
+    page.table(&table("Process", ["over time", "mean", "max"], resources));
+}
+
+fn table<const N: usize>(
+    title: &str,
+    headers: [&str; N],
+    rows: impl Iterator<Item = (String, [String; N])>,
+) -> Table {
+    Table::new(title, headers, rows.map(|(name, cells)| (name, cells.map(Cell::text))))
 }
 
 /// From zero to the largest value, or to 1 if that is more, so that noise stays flat.

@@ -2,7 +2,8 @@ use spanscope_analyzer::Report;
 use spanscope_analyzer::report::Group;
 use spanscope_analyzer::text::{duration, mean};
 
-use super::page::{Page, shortened};
+use super::page::Page;
+use crate::output::layout::{Layout, shortened};
 
 /// A tail that is less than this many times the median is not worth a look.
 const MIN_RATIO: f64 = 1.5;

@@ -2,15 +2,16 @@ use spanscope_analyzer::Report;
 use spanscope_analyzer::report::{Group, TreeNode};
 use spanscope_analyzer::text::{duration, mean, percent};
 
-use super::page::{BOLD, DIM, FINDING, Page, shortened};
-use super::tables::with_service;
+use super::page::{BOLD, DIM, FINDING, Page};
+use crate::output::content::with_service;
+use crate::output::layout::shortened;
 
 /// Deeper frames are numbered instead of indented further.
 const MAX_INDENT: usize = 12;
 
 pub fn write(page: &mut Page, report: &Report, group: Group) {
-    page.heading(&format!(
-        "CALL TREE{BOLD:#}{DIM}, with time on the critical path per {}",
+    page.line(&format!(
+        "\n{BOLD}CALL TREE{BOLD:#}{DIM}, with time on the critical path per {}{DIM:#}",
         group.noun()
     ));
     page.line(&format!("{DIM}{:>6} {:>6} {:>8}{DIM:#}", "share", "self", "time"));

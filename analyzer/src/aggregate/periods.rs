@@ -1,0 +1,114 @@
+//! Throughput and latency over time. Requests come in any order, so periods are kept by their
+//! number, and merge in pairs as the run grows.
+
+use std::collections::BTreeMap;
+
+use spanscope_format::Nanos;
+
+use super::Distribution;
+use crate::model::Span;
+use crate::report::{Group, Timeline};
+
+const MAX_PERIODS: u64 = 120;
+/// Periods are widened until the usual one has this many requests.
+const MIN_REQUESTS: u64 = 5;
+const MIN_PERIODS: usize = 8;
+
+#[derive(Default)]
+pub(crate) struct Periods {
+    /// A period is two to this power nanoseconds long.
+    width: u32,
+    /// The durations and the errors of the requests that ended in each.
+    periods: BTreeMap<u64, (Distribution, u64)>,
+    first_start: Option<Nanos>,
+    last_end: Nanos,
+}
+
+impl Periods {
+    pub fn add(&mut self, root: &Span) {
+        let (durations, errors) = self.periods.entry(root.end.0 >> self.width).or_default();
+        durations.add(root.duration().0);
+        *errors += u64::from(root.failed);
+        let first = self.first_start.map_or(root.start, |known| known.min(root.start));
+        (self.first_start, self.last_end) = (Some(first), self.last_end.max(root.end));
+        while (self.last_end - first).0 >> self.width >= MAX_PERIODS {
+            self.widen();
+        }
+    }
+
+    fn widen(&mut self) {
+        self.width += 1;
+        for (number, (durations, errors)) in std::mem::take(&mut self.periods) {
+            let merged = self.periods.entry(number / 2).or_default();
+            merged.0.merge(&durations);
+            merged.1 += errors;
+        }
+    }
+
+    /// None for a run of only a few requests.
+    pub fn timelines(mut self, group: Group, origin: Nanos) -> Vec<Timeline> {
+        let first = self.first_start.unwrap_or_default();
+        let requests: u64 = self.periods.values().map(|(durations, _)| durations.count()).sum();
+        while self.periods.len() > 2 * MIN_PERIODS
+            && requests < self.periods.len() as u64 * MIN_REQUESTS
+        {
+            self.widen();
+        }
+        if self.periods.len() < MIN_PERIODS {
+            return Vec::new();
+        }
+        let (mut rates, mut latencies) = ([const { Vec::new() }; 2], [const { Vec::new() }; 3]);
+        for number in first.0 >> self.width..=self.last_end.0 >> self.width {
+            let width = Nanos(1 << self.width);
+            let (start, end) =
+                ((width * number).max(first), (width * number + width).min(self.last_end));
+            let at = (start + (end - start) / 2 - origin).as_millis();
+            let (durations, errors) = self.periods.remove(&number).unwrap_or_default();
+            // A sliver of a period at either end says little about the rate.
+            if (end - start) * 2 >= width {
+                (0..).zip([durations.count(), errors]).for_each(|(line, count)| {
+                    rates[line].push([at, count as f64 / (end - start).as_secs()])
+                });
+            }
+            if durations.count() > 0 {
+                (0..)
+                    .zip(durations.quantiles([0.5, 0.95, 0.99]))
+                    .for_each(|(line, nanos)| latencies[line].push([at, Nanos(nanos).as_millis()]));
+            }
+        }
+        let noun = if group == Group::Requests { "Requests" } else { "Jobs" };
+        let named = |names: &[&str], lines: &[Vec<[f64; 2]>]| {
+            names.iter().map(|name| name.to_string()).zip(lines.to_vec()).collect()
+        };
+        vec![
+            Timeline {
+                title: format!("{noun} per second"),
+                is_duration: false,
+                series: named(&["finished", "failed"], &rates),
+            },
+            Timeline {
+                title: format!("Latency of {}s", group.noun()),
+                is_duration: true,
+                series: named(&["p50", "p95", "p99"], &latencies),
+            },
+        ]
+    }
+}
+
+#[cfg(test)]
+#[test]
+fn a_run_that_saturates_shows_it_in_both_lines() {
+    use crate::test_trace::*;
+
+    let calm = every(10, 0, 1_000, |_, at| server("GET /a", at, at + 2));
+    let saturated = every(20, 10_000, 500, |_, at| server("GET /a", at, at + 20));
+    let options = crate::Options { charts: true, ..Default::default() };
+    let timelines = report_with(options, saturated.into_iter().chain(calm)).timelines;
+    let ends = |line: &[[f64; 2]]| [line[1][1], line[line.len() - 2][1]];
+    let ([early, late], latency) =
+        (ends(&timelines[0].series[0].1), ends(&timelines[1].series[0].1));
+    assert!(
+        (early - 100.0).abs() < 5.0 && (late - 50.0).abs() < 5.0 && latency == [2.0, 20.0],
+        "{timelines:?}"
+    );
+}

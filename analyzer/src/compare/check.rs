@@ -1,0 +1,139 @@
+//! Decides whether a run passes.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::causes::{Known, is_loop};
+use super::{Baseline, Cause, Diff, Direction, EndpointDiff, Standing};
+use crate::config::{Budget, Config};
+use crate::report::Rule;
+use crate::text::{duration, mean, percent, printable};
+
+/// How many more calls make a known loop worse.
+const LOOP_GROWTH: f64 = 1.2;
+
+/// One reason why a run fails.
+#[derive(Clone, Debug, Serialize)]
+pub struct Breach {
+    /// What is wrong, in a sentence.
+    pub problem: String,
+    /// The calls or frames that it is about.
+    pub subjects: Vec<Arc<str>>,
+    /// Where that is in the code.
+    pub location: Option<String>,
+}
+
+impl Breach {
+    fn new(problem: String) -> Self {
+        Self { problem, subjects: Vec::new(), location: None }
+    }
+
+    fn of(kind: &str, cause: &Cause) -> Self {
+        let Cause { rule, endpoint, subjects, location, .. } = cause.clone();
+        Self { problem: format!("{kind} {rule} in {endpoint}"), subjects, location }
+    }
+}
+
+/// Nothing, if the run keeps to its budgets and is no worse than the baseline.
+pub fn check(run: &Baseline, baseline: Option<&Baseline>, config: &Config) -> Vec<Breach> {
+    if run.endpoints.is_empty() {
+        return vec![Breach::new("the run has no request".to_owned())];
+    }
+    let mut breaches =
+        Vec::from_iter(config.budget.iter().flat_map(|budget| over_budget(run, budget)));
+    if let Some(baseline) = baseline {
+        let diff = Diff::new(baseline, run, &config.thresholds);
+        if diff.endpoints.is_empty() {
+            breaches.push(Breach::new(
+                "the run and the baseline have no endpoint in common".to_owned(),
+            ));
+        }
+        breaches.extend(diff.endpoints.iter().filter_map(slowdown));
+        // Something is always the largest, so a fix makes new hotspots.
+        let new = diff.findings.new.iter().filter(|cause| cause.rule != Rule::Hotspot);
+        breaches.extend(new.map(|cause| Breach::of("new", cause)));
+        breaches.extend(longer_loops(run, baseline, &diff));
+    }
+    breaches
+}
+
+fn over_budget(run: &Baseline, budget: &Budget) -> Vec<Breach> {
+    let applies = |name: &str| budget.endpoint.as_deref().is_none_or(|wanted| wanted == name);
+    let endpoints = || run.endpoints.iter().filter(|it| applies(&it.name));
+    if let (Some(wanted), None) = (&budget.endpoint, endpoints().next()) {
+        let known = Vec::from_iter(run.endpoints.iter().take(8).map(|it| &*it.name)).join(", ");
+        return vec![Breach::new(format!(
+            "the budget for \"{}\" matches no endpoint; the largest are: {known}",
+            printable(wanted)
+        ))];
+    }
+    let mut breaches = Vec::new();
+    for endpoint in endpoints() {
+        let figures = [
+            ("p50", endpoint.p50_ms, budget.p50_ms, duration as fn(f64) -> String),
+            ("p99", endpoint.p99_ms, budget.p99_ms, duration),
+            ("calls per request", endpoint.calls_per_request, budget.calls_per_request, mean),
+        ];
+        for (figure, measured, limit, show) in figures {
+            breaches.extend(limit.filter(|limit| measured.value > limit.0).map(|limit| {
+                Breach::new(format!(
+                    "{figure} of {} is {}, over its budget of {}",
+                    endpoint.name,
+                    show(measured.value),
+                    show(limit.0)
+                ))
+            }));
+        }
+    }
+    let is_forbidden = |it: &&Cause| {
+        it.standing == Standing::Shown && budget.forbid.contains(&it.rule) && applies(&it.endpoint)
+    };
+    breaches
+        .extend(run.causes.iter().filter(is_forbidden).map(|cause| Breach::of("forbidden", cause)));
+    breaches
+}
+
+fn slowdown(endpoint: &EndpointDiff) -> Option<Breach> {
+    let (figure, change) = [("p50", endpoint.p50_ms), ("p99", endpoint.p99_ms)]
+        .into_iter()
+        .find(|(_, it)| it.direction == Direction::Up)?;
+    let (before, after, growth) = (
+        duration(change.before),
+        duration(change.after),
+        percent(change.after / change.before - 1.0),
+    );
+    let slower = endpoint.frames.iter().filter(|frame| frame.extra_ms() > 0.0).take(3);
+    Some(Breach {
+        subjects: slower
+            .map(|frame| format!("+{} {}", duration(frame.extra_ms()), frame.name).into())
+            .collect(),
+        ..Breach::new(format!(
+            "{figure} of {} rose by {growth}, from {before} to {after}",
+            endpoint.name
+        ))
+    })
+}
+
+/// Known loops that make more calls, in endpoints whose calls have really risen.
+fn longer_loops(run: &Baseline, baseline: &Baseline, diff: &Diff) -> Vec<Breach> {
+    let known = Known::new(baseline);
+    let busier: foldhash::HashSet<_> = diff
+        .endpoints
+        .iter()
+        .filter(|it| it.calls_per_request.direction == Direction::Up)
+        .map(|it| &it.name)
+        .collect();
+    let is_longer = |cause: &&Cause| {
+        let before = known.alike(cause).map(|it| it.calls_per_request).reduce(f64::max);
+        before.is_some_and(|before| cause.calls_per_request >= before * LOOP_GROWTH)
+    };
+    let loops = run.causes.iter().filter(|it| {
+        is_loop(it.rule) && it.standing > Standing::Doubtful && busier.contains(&it.endpoint)
+    });
+    loops
+        .filter(|it| known.has(it))
+        .filter(is_longer)
+        .map(|cause| Breach::of("longer", cause))
+        .collect()
+}

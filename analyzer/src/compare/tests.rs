@@ -1,0 +1,92 @@
+use super::{Baseline, Diff, Direction, check};
+use crate::config::Config;
+use crate::report::Rule;
+use crate::test_trace::*;
+
+const USER: &str = "SELECT * FROM users WHERE id = $1";
+const ROLE: &str = "SELECT * FROM roles WHERE id = $1";
+
+/// Each request runs these statements six times, and then renders for about this long.
+fn run(requests: u64, statements: &[&str], render: u64) -> Baseline {
+    let calls = 6 * statements.len() as u64;
+    let request = |number: u64, at| {
+        let lookups = every(1, at, calls, |turn, at| {
+            sql(statements[turn as usize % statements.len()], at, at + 1)
+        });
+        let end = at + calls + render + number * 7 % 5;
+        server("GET /a", at, end)
+            .with(lookups)
+            .with([span("render", at + calls, end).line(render as u32)])
+    };
+    report(every(10_000, 0, requests, request)).baseline
+}
+
+fn problems(before: &Baseline, after: &Baseline) -> Vec<String> {
+    let breaches = check(after, Some(before), &Config::default());
+    breaches.iter().map(|it| format!("{}: {}", it.problem, it.subjects.join("; "))).collect()
+}
+
+#[test]
+fn a_small_change_moved_lines_and_another_length_are_no_change() {
+    let (before, after) = (run(50, &[USER], 92), run(500, &[USER], 100));
+    let diff = Diff::new(&before, &after, &Default::default());
+    assert!(!diff.endpoints[0].has_changed() && diff.findings.remaining.len() == 2);
+    assert!(
+        problems(&before, &after).is_empty()
+            && diff.findings.new.is_empty()
+            && diff.findings.fixed.is_empty()
+    );
+}
+
+#[test]
+fn a_slowdown_is_put_down_to_its_frame() {
+    assert_eq!(
+        problems(&run(50, &[USER], 92), &run(50, &[USER], 112)),
+        ["p50 of GET /a rose by 20.0%, from 100 ms to 120 ms: +20.0 ms render"]
+    );
+}
+
+#[test]
+fn medians_far_apart_are_noise_if_the_requests_are_further() {
+    let run = |times: [u64; 7]| {
+        report((0..).zip(times).map(|(at, time)| server("GET /a", at * 999, at * 999 + time)))
+            .baseline
+    };
+    let diff = Diff::new(
+        &run([10, 20, 30, 40, 90, 95, 99]),
+        &run([10, 20, 30, 80, 90, 95, 99]),
+        &Default::default(),
+    );
+    assert_eq!(diff.endpoints[0].p50_ms.direction, Direction::Unchanged);
+}
+
+#[test]
+fn one_more_query_in_a_loop_fails_however_little_it_costs() {
+    let before = run(9, &[USER], 5_000);
+    let names =
+        |after| problems(&before, &run(9, after, 5_000)).concat().replace("SELECT * FROM ", "");
+    assert_eq!(
+        names(&[USER, ROLE]),
+        "new n-plus-one in GET /a: users WHERE id = ?; roles WHERE id = ?"
+    );
+    assert_eq!(names(&[USER, USER]), "longer n-plus-one in GET /a: users WHERE id = ?");
+}
+
+#[test]
+fn a_fix_passes_and_is_listed() {
+    let (before, after) = (run(9, &[USER, ROLE], 0), run(9, &[], 1));
+    let fixed = Diff::new(&before, &after, &Default::default()).findings.fixed;
+    assert!(
+        problems(&before, &after).is_empty() && fixed.len() == 1 && fixed[0].rule == Rule::NPlusOne
+    );
+}
+
+#[test]
+fn a_port_and_a_spelling_are_not_a_part_of_a_name() {
+    let same = |a, b| super::identity(a) == super::identity(b);
+    assert!(
+        same("GET 127.0.0.1:4001/a/{id}", "GET 127.0.0.1:52/a/{id}")
+            && same("select a from t", "SELECT a  FROM t")
+    );
+    assert!(!same("GET /a", "GET /A"));
+}

@@ -1,0 +1,109 @@
+use std::process::Command;
+
+use pulldown_cmark::{Event, Options, Parser, Tag};
+use serde_json::{Value, json};
+
+use crate::{Sandbox, span};
+
+/// Imported names end at a quote, so the quotes are in a statement.
+const NAME: &str = r"<img src:x><!-- `a` | **b** \| [c](d) &amp;";
+const STATEMENT: &str = "SELECT `</script>|\x1b[2J` FROM \"o'q\" WHERE id = ?";
+
+/// Requests with a loop, which get slower as the run goes on.
+fn run(requests: u32, calls: u32) -> String {
+    let trace = |number: u32| {
+        let (start, each) = (u64::from(number) * 100, 2 + u64::from(number) / 10);
+        let end = start + u64::from(calls) * each;
+        let statement = [("db.statement", STATEMENT)];
+        let call = |turn: u32| {
+            span(
+                3 + turn,
+                2,
+                "query",
+                (start + u64::from(turn) * each, start + u64::from(turn + 1) * each),
+                &statement,
+            )
+        };
+        let spans =
+            [span(1, 0, NAME, (start, end + 1), &[]), span(2, 1, "load", (start, end), &[])];
+        let spans = Vec::from_iter(spans.into_iter().chain((0..calls).map(call)));
+        json!({"traceID": (number + 1).to_string(), "spans": spans})
+    };
+    let other = json!({"traceID": "f00", "spans": [span(1, 0, "clean up", (0, 900), &[])]});
+    Value::from_iter((0..requests).map(trace).chain([other])).to_string()
+}
+
+fn sandbox() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.write("before.json", run(60, 1));
+    sandbox.write("after.json", run(60, 9));
+    sandbox
+}
+
+#[test]
+fn names_stay_text_in_markdown_and_on_a_terminal() {
+    let (sandbox, statement) = (sandbox(), STATEMENT.replace('\x1b', "\\u{1b}"));
+    for command in [
+        &["report", "after.json"][..],
+        &["diff", "before.json", "after.json"],
+        &["check", "after.json", "--baseline=before.json"],
+    ] {
+        let output = |format| {
+            String::from_utf8(sandbox.output(&[command, &[format]].concat()).stdout).unwrap()
+        };
+        assert!(
+            output("--format=text").contains(&statement)
+                && !output("--format=json").contains("\\u001b")
+        );
+        let (markdown, mut text) = (output("--format=markdown"), String::new());
+        for event in
+            Parser::new_ext(&markdown, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH)
+        {
+            match event {
+                Event::Text(part) | Event::Code(part) => text += &part,
+                Event::Html(_) | Event::InlineHtml(_) | Event::Start(Tag::Link { .. }) => {
+                    panic!("{event:?} in {markdown}")
+                }
+                _ => text.push('\n'),
+            }
+        }
+        assert!(text.contains(NAME) && text.contains(&statement), "{text}");
+        assert_eq!(text.matches("<img").count(), text.matches(NAME).count(), "{text}");
+        assert_eq!(
+            text.matches("SELECT `<").count(),
+            text.matches("FROM \"o'q\"").count(),
+            "{text}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs PYTHON, with Selenium, and Chromium"]
+fn python_drives_the_page_in_a_browser() {
+    let sandbox = sandbox();
+    sandbox.run(&["report", "after.json", "--format=html", "-o", "report.html"]);
+    let mut python = Command::new(std::env::var("PYTHON").expect("PYTHON is set"));
+    let output = python
+        .args(["-c", include_str!("browser.py")])
+        .arg(sandbox.path("report.html"))
+        .arg(NAME)
+        .env("no_proxy", "*")
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+}
+
+#[test]
+fn each_command_has_an_example_and_a_completion() {
+    let sandbox = Sandbox::new();
+    let script = sandbox.run(&["completions", "bash"]);
+    for command in
+        ["demo", "run", "report", "flame", "diff", "check", "listen", "explain", "completions"]
+    {
+        let help = sandbox.run(&[command, "--help"]);
+        assert!(
+            help.split_once("Example:").unwrap().1.contains(&format!("spanscope {command}"))
+                && script.contains(command)
+        );
+    }
+}
