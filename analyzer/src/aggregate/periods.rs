@@ -11,7 +11,7 @@ use crate::report::{Group, Timeline};
 
 const MAX_PERIODS: u64 = 120;
 /// Periods are widened until the usual one has this many requests.
-const MIN_REQUESTS: u64 = 5;
+const MIN_REQUESTS: u64 = 30;
 const MIN_PERIODS: usize = 8;
 
 #[derive(Default)]
@@ -76,6 +76,7 @@ impl Periods {
                     .for_each(|(line, nanos)| latencies[line].push([at, Nanos(nanos).as_millis()]));
             }
         }
+        let lines = if rates[1].iter().any(|[_, failed]| *failed > 0.0) { 2 } else { 1 };
         let noun = if group == Group::Requests { "Requests" } else { "Jobs" };
         let named = |names: &[&str], lines: &[Vec<[f64; 2]>]| {
             names.iter().map(|name| name.to_string()).zip(lines.to_vec()).collect()
@@ -84,7 +85,7 @@ impl Periods {
             Timeline {
                 title: format!("{noun} per second"),
                 is_duration: false,
-                series: named(&["finished", "failed"], &rates),
+                series: named(&["finished", "failed"], &rates[..lines]),
             },
             Timeline {
                 title: format!("Latency of {}s", group.noun()),

@@ -60,7 +60,7 @@ pub struct Cause {
     pub endpoint: Arc<str>,
     #[serde(deserialize_with = "all_safe")]
     pub subjects: Vec<Arc<str>>,
-    #[serde(skip)]
+    #[serde(deserialize_with = "safe_if_any")]
     pub location: Option<String>,
     pub standing: Standing,
     /// Of its endpoint's time.
@@ -97,6 +97,10 @@ pub enum BaselineError {
 /// A saved file may have been edited.
 fn safe<'de, D: Deserializer<'de>>(json: D) -> Result<Arc<str>, D::Error> {
     Ok(printable(&String::deserialize(json)?).into())
+}
+
+fn safe_if_any<'de, D: Deserializer<'de>>(json: D) -> Result<Option<String>, D::Error> {
+    Ok(Option::<String>::deserialize(json)?.as_deref().map(printable))
 }
 
 fn all_safe<'de, D: Deserializer<'de>>(json: D) -> Result<Vec<Arc<str>>, D::Error> {
