@@ -94,6 +94,7 @@ impl Analysis {
     pub fn finish(mut self) -> Result<Report, Error> {
         std::mem::take(&mut self.held).release(self.options.service.clone().as_deref(), &mut self);
         self.frames.name_lone_tables();
+        self.paths.join_slices();
         let summary = Summary::new(&self.paths, &self.frames, &self.processes, &self.options)?;
         let Verdict { mut findings, causes, marks } = self.rules.verdict(&summary, &self.options);
         let reason = |finding: &Finding| {
@@ -226,8 +227,9 @@ impl Sink for Analysis {
         if !self.wants_process() {
             return;
         }
-        if !self.is_in_window(request[Request::ROOT].start - self.origin) {
-            self.outside_window += 1;
+        let root = &request[Request::ROOT];
+        if !self.is_in_window(root.start - root.earlier - self.origin) {
+            self.outside_window += u64::from(!root.goes_on);
             return;
         }
         request.fold_shards(&self.frames);
@@ -250,7 +252,7 @@ impl Sink for Analysis {
                 waterfall.get_or_init(|| Waterfall::of(&request, &timings, &paths));
             }
             let (name, wanted) = (&*self.frames[root.frame].name, self.options.endpoint.as_deref());
-            if wanted.is_none_or(|wanted| name.contains(wanted)) {
+            if root.is_whole() && wanted.is_none_or(|wanted| name.contains(wanted)) {
                 self.periods
                     .entry((wanted == Some(name), self.paths[paths[Request::ROOT]].group))
                     .or_default()

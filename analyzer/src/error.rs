@@ -29,6 +29,8 @@ pub enum InputProblem {
     SavedReport,
     #[error("it is UTF-16 text, and JSON must be UTF-8; save it again as UTF-8")]
     Utf16,
+    #[error("a line of its stacks is over 16 MiB")]
+    LongLine,
     #[error("broken JSON at line {line}, column {column}: {cause}")]
     Json { line: usize, column: usize, cause: String },
     #[error(transparent)]

@@ -2,9 +2,10 @@
 
 use spanscope_format::Nanos;
 
-use crate::aggregate::Summary;
-use crate::model::OUTSIDE_SPANS;
+use crate::aggregate::{MAX_PATHS, Summary};
+use crate::model::{MAX_FRAMES, OUTSIDE_SPANS};
 use crate::report::{Finding, Group};
+use crate::text::count;
 
 const NO_SPANS: &str = "most calls ran outside any span, so separate requests can pass for one loop. Add a span \
     per request (for axum, tower-http's `TraceLayer::new_for_http()`), or `#[tracing::instrument]` on the job.";
@@ -30,7 +31,12 @@ pub(crate) fn warnings(summary: &Summary<'_>) -> Vec<String> {
         .map(|(_, path)| path.critical)
         .sum();
     let has_lost_parents = summary.share(awaited, Group::Requests) > 0.5 && jobs * 2 > awaited;
-    [(has_no_spans, NO_SPANS), (has_lost_parents, LOST_PARENTS)]
+    let is_full = summary.frames.is_full() || summary.paths.iter().len() >= MAX_PATHS;
+    let [names, paths] = [MAX_FRAMES, MAX_PATHS].map(|limit| count(limit as u64));
+    let too_many = format!(
+        "there are over {names} names or {paths} call paths, so later ones are counted as \"(other …)\". Keep values out of names and routes."
+    );
+    [(has_no_spans, NO_SPANS), (has_lost_parents, LOST_PARENTS), (is_full, &too_many)]
         .into_iter()
         .filter(|(holds, _)| *holds)
         .map(|(_, text)| text.to_owned())
@@ -49,6 +55,26 @@ pub(crate) fn notes(summary: &Summary<'_>, findings: &[Finding]) -> Option<Strin
 #[cfg(test)]
 mod tests {
     use crate::test_trace::*;
+
+    #[test]
+    fn names_past_the_limit_are_counted_together_and_are_no_loop() {
+        let name = |number: u64| {
+            String::from_iter(number.to_string().bytes().map(|digit| char::from(digit + 49)))
+        };
+        let fillers =
+            every(1, 0, super::MAX_FRAMES as u64, |number, at| span(&name(number), at, at));
+        let statements = every(1, 0, 9, |number, at| {
+            sql(&format!("SELECT a FROM {}", name(number)), at, at + 1)
+        });
+        let report = report([server("GET /a", 0, 9)
+            .with([span("load", 0, 9).with(statements)])
+            .with(fillers.into_iter().map(|it| it.during(9, 9)))]);
+        assert_eq!((&*report.statements[0].text, report.statements[0].count), ("(other calls)", 9));
+        assert!(
+            report.input.warnings[0].contains("50,000 names")
+                && !report.has(crate::report::Rule::NPlusOne)
+        );
+    }
 
     #[test]
     fn requests_that_wait_beside_jobs_are_told_how_to_keep_the_link() {

@@ -247,6 +247,8 @@ pub struct Example {
     pub at_ms: f64,
     /// How long it took.
     pub duration_ms: f64,
+    /// It is one slice of a long job.
+    pub is_slice: bool,
     /// Its trace id, or the fields that were kept in clear.
     pub note: Option<String>,
     /// Empty without [`Options::charts`](crate::Options::charts).

@@ -150,10 +150,41 @@ pub fn full_report(roots: impl IntoIterator<Item = Node>) -> Report {
 
 pub fn report_with(options: Options, roots: impl IntoIterator<Item = Node>) -> Report {
     let mut analysis = Analysis::new(options);
-    analysis.set_origin(Nanos::ZERO);
-    let hasher = analysis.hasher();
-    let mut redactor = Redactor::new(hasher.clone());
     let mut assembler = analysis.assembler(Orphans::Roots);
+    linked(&mut analysis, roots).into_iter().for_each(|span| assembler.push(span));
+    assembler.finish(&mut analysis);
+    analysis.finish().unwrap()
+}
+
+/// As a capture has them: a span with children is first seen open, and each comes when it ends.
+/// Jobs are sliced at this many spans.
+pub fn streamed_report(slice_spans: usize, roots: impl IntoIterator<Item = Node>) -> Report {
+    let mut analysis = Analysis::new(Options::default());
+    let mut assembler = analysis.assembler(Orphans::Unfinished);
+    assembler.slice_spans = slice_spans;
+    let mut records = linked(&mut analysis, roots);
+    let parents: std::collections::HashSet<_> = records.iter().map(|it| it.parent).collect();
+    let opening = |whole: &Linked| {
+        let span = Span { end: whole.span.start, ..whole.span.clone() };
+        Linked { span, state: State::Open { running: true, suspended: false }, ..whole.clone() }
+    };
+    records
+        .extend(Vec::from_iter(records.iter().filter(|it| parents.contains(&it.id)).map(opening)));
+    records.sort_by_key(|it| (it.span.end, it.is_open(), std::cmp::Reverse(it.id)));
+    for record in records {
+        assembler.push(record);
+        if assembler.waiting.len() >= slice_spans {
+            assembler.sweep(&mut analysis);
+            assert!(assembler.waiting.len() < 2 * slice_spans, "memory is not bounded");
+        }
+    }
+    assembler.finish(&mut analysis);
+    analysis.finish().unwrap()
+}
+
+fn linked(analysis: &mut Analysis, roots: impl IntoIterator<Item = Node>) -> Vec<Linked> {
+    let hasher = analysis.hasher();
+    let (mut redactor, mut spans) = (Redactor::new(hasher.clone()), Vec::new());
     let mut queue: std::collections::VecDeque<_> =
         roots.into_iter().map(|root| (root, None)).collect();
     while let Some((node, parent)) = queue.pop_front() {
@@ -164,12 +195,11 @@ pub fn report_with(options: Options, roots: impl IntoIterator<Item = Node>) -> R
         span.frame = analysis.frames().labelled(plain, &label);
         span.add_details(&details, 0);
         args.into_iter().for_each(|value| span.args.push(hasher.integer(value)));
-        let id = NonZeroU64::new(assembler.waiting.len() as u64 + 1);
-        assembler.push(Linked::new(id, parent, span, State::Settled));
+        let id = NonZeroU64::new(spans.len() as u64 + 1);
+        spans.push(Linked::new(id, parent, span, State::Settled));
         queue.extend(children.into_iter().map(|child| (child, id)));
     }
-    assembler.finish(&mut analysis);
-    analysis.finish().unwrap()
+    spans
 }
 
 /// Each finding's rule, subject and share in percent.

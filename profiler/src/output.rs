@@ -31,7 +31,12 @@ impl Output {
                 (unused, file)
             }
         };
-        Ok(Self { path, file, written: 0, max_bytes })
+        let mut output = Self { path, file, written: 0, max_bytes };
+        // With its header, the file opens however soon the process is killed.
+        if output.file.is_some() {
+            output.write(&[])?;
+        }
+        Ok(output)
     }
 
     pub fn has_room_for(&self, bytes: usize) -> bool {

@@ -9,7 +9,7 @@ mod tail;
 mod waterfall;
 
 pub(crate) use distribution::Distribution;
-pub(crate) use paths::{Path, PathId, Paths};
+pub(crate) use paths::{MAX_PATHS, Path, PathId, Paths};
 pub(crate) use periods::Periods;
 pub(crate) use summary::Summary;
 pub(crate) use waterfall::Waterfall;

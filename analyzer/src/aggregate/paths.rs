@@ -16,6 +16,9 @@ use crate::timeline::Timing;
 /// with the square of its depth. Calls stay apart.
 const MAX_DEPTH: u32 = 256;
 
+/// Call paths that come after this many merge into one below their parent.
+pub(crate) const MAX_PATHS: usize = 200_000;
+
 /// A parent's id is lower than its children's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct PathId(u32);
@@ -74,6 +77,7 @@ pub(crate) struct Paths {
     endpoints: HashMap<EndpointKey, PathId>,
     unrecorded: FrameId,
     deeper: FrameId,
+    other: FrameId,
     requests: u64,
 }
 
@@ -85,6 +89,7 @@ impl Paths {
             endpoints: HashMap::default(),
             unrecorded: frames.invented("(unrecorded)", Role::Unrecorded),
             deeper: frames.invented("(deeper frames)", Role::Span),
+            other: frames.invented("(other spans)", Role::Span),
             requests: 0,
         }
     }
@@ -134,9 +139,25 @@ impl Paths {
                 self.paths[gap.index()].add(&span, &timing, false, root, self.requests);
             }
         }
-        let calls = request.ids().filter(|id| frames[request[*id].frame].is_call()).count();
+        let calls = request
+            .ids()
+            .filter(|id| frames[request[*id].frame].is_call() && !request[*id].goes_on)
+            .count();
         self.paths[ids[Request::ROOT].index()].calls.add(calls as f64);
         ids
+    }
+
+    /// Mends the counts of jobs that came in slices, each of which was taken for a request.
+    pub fn join_slices(&mut self) {
+        for at in 0..self.paths.len() {
+            let path = &mut self.paths[at];
+            // Its last piece was left out, or had got another name.
+            if path.count() == 0 {
+                path.durations.add(path.critical.0);
+            }
+            let endpoint = path.endpoint;
+            self.paths[at].requests = self.paths[at].requests.min(self[endpoint].count());
+        }
     }
 
     fn endpoint(&mut self, frame: FrameId, frames: &Frames) -> PathId {
@@ -155,6 +176,13 @@ impl Paths {
     }
 
     fn below(&mut self, parent: PathId, frame: FrameId, frames: &Frames) -> PathId {
+        if self.paths.len() >= MAX_PATHS && !self.children.contains_key(&(Some(parent), frame)) {
+            return if self[parent].frame == self.other {
+                parent
+            } else {
+                self.child(parent, self.other)
+            };
+        }
         match self[parent].depth {
             ..MAX_DEPTH => self.child(parent, frame),
             MAX_DEPTH if !frames[frame].is_call() => self.child(parent, self.deeper),
@@ -234,7 +262,9 @@ impl Path {
         root: &Span,
         request: u64,
     ) {
-        self.durations.add(span.duration().0);
+        if !span.goes_on {
+            self.durations.add((span.earlier + span.duration()).0);
+        }
         if !is_nested_in_itself {
             self.critical += timing.critical;
         }
@@ -252,7 +282,7 @@ impl Path {
         if let Some(bytes) = span.bytes {
             *self.bytes.get_or_insert_default() += u64::from(bytes);
         }
-        self.errors += u64::from(span.failed);
+        self.errors += u64::from(span.failed && !span.goes_on);
         if let Some(rows) = span.rows {
             *self.rows.get_or_insert_default() += u64::from(rows);
         }

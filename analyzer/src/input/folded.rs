@@ -1,6 +1,6 @@
 //! Reads folded stacks, `outer;inner nanoseconds`, as one job for each outermost frame.
 
-use std::io::BufRead;
+use std::io::{BufRead, Read};
 use std::num::NonZeroU64;
 
 use foldhash::HashMap;
@@ -12,6 +12,8 @@ use crate::model::{Clocked, Span};
 use crate::text::counted;
 use crate::timeline::{Linked, Orphans, Sink, State};
 
+const MAX_LINE_BYTES: u64 = 16 << 20;
+
 /// A line's stack and its time.
 pub(super) fn parse(line: &str) -> Option<(&str, Nanos)> {
     let (stack, count) = line.trim().rsplit_once(' ')?;
@@ -20,12 +22,15 @@ pub(super) fn parse(line: &str) -> Option<(&str, Nanos)> {
 
 pub(super) fn read(
     name: &str,
-    source: impl BufRead,
+    mut source: impl BufRead,
     analysis: &mut Analysis,
 ) -> Result<(), InputProblem> {
     let (mut stacks, mut unreadable) = (HashMap::<String, Nanos>::default(), 0);
-    for line in source.lines() {
-        let line = line?;
+    let mut line = String::new();
+    while source.by_ref().take(MAX_LINE_BYTES).read_line(&mut line)? > 0 {
+        if line.len() as u64 == MAX_LINE_BYTES {
+            return Err(InputProblem::LongLine);
+        }
         match parse(&line) {
             Some((stack, time)) => match stacks.get_mut(stack) {
                 Some(known) => *known += time,
@@ -33,6 +38,7 @@ pub(super) fn read(
             },
             None => unreadable += u64::from(!line.trim().is_empty()),
         }
+        line.clear();
     }
     if unreadable > 0 {
         analysis

@@ -118,6 +118,16 @@ impl CallShape {
         }
     }
 
+    /// That of many different calls that are counted together. No rule may take them for one.
+    pub fn opaque(protocol: Protocol) -> Self {
+        Self {
+            effect: Effect::Write,
+            is_set_up: true,
+            is_bulk: true,
+            ..Self::of(protocol, &Label::default(), "", false)
+        }
+    }
+
     fn of_statement(label: &Label, text: &str, is_described: bool) -> Self {
         let fingerprint = fingerprint(text);
         let tokens: Vec<&str> =

@@ -1,3 +1,4 @@
+use std::collections::hash_map::Entry;
 use std::ops::Index;
 use std::sync::Arc;
 
@@ -12,6 +13,9 @@ use crate::text::printable;
 
 /// The name of the stand-in parent of calls that have none.
 pub(crate) const OUTSIDE_SPANS: &str = "(calls outside any span)";
+
+/// Names that come after this many are counted together.
+pub(crate) const MAX_FRAMES: usize = 50_000;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct FrameId(u32);
@@ -61,6 +65,10 @@ pub(crate) struct Shard {
 }
 
 impl Frame {
+    fn placeless(name: Arc<str>, role: Role) -> Self {
+        Self { span_name: name.clone(), name, service: None, location: None, role, shard: None }
+    }
+
     pub fn call(&self) -> Option<CallShape> {
         match self.role {
             Role::Call(shape) => Some(shape),
@@ -124,10 +132,8 @@ impl Frames {
     /// The frame that a span gets from its fields.
     pub fn labelled(&mut self, plain: FrameId, label: &Label) -> FrameId {
         if let Some(pool) = label.get(Part::Pool) {
-            return self.invented(
-                &printable(&format!("(waiting for pool {pool})")),
-                Role::Wait(Wait::Pool),
-            );
+            let name = Arc::<str>::from(printable(&format!("(waiting for pool {pool})")));
+            return self.intern(Frame::placeless(name, Role::Wait(Wait::Pool)));
         }
         if label.get(Part::Scheduling).is_some() {
             return self.invented("(waiting to run)", Role::Wait(Wait::Scheduling));
@@ -166,12 +172,23 @@ impl Frames {
     }
 
     fn spelling(&mut self, statement: Arc<str>) -> Arc<str> {
-        self.spellings.entry(fingerprint(&statement)).or_insert(statement).clone()
+        let (is_full, spelling) = (self.is_full(), self.spellings.entry(fingerprint(&statement)));
+        match spelling {
+            Entry::Vacant(_) if is_full => statement,
+            _ => spelling.or_insert(statement).clone(),
+        }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.frames.len() >= MAX_FRAMES
     }
 
     fn shard(&mut self, frame: &Frame) -> Option<Shard> {
         let (name, number) = without_table_numbers(&frame.name)?;
         let name = self.spelling(name.into());
+        if self.is_full() && !self.only_members.contains_key(&name) {
+            return None;
+        }
         let only =
             self.only_members.entry(name.clone()).or_insert_with(|| Some(frame.name.clone()));
         only.take_if(|only| *only != frame.name);
@@ -219,18 +236,23 @@ impl Frames {
 
     /// A frame that no span has.
     pub fn invented(&mut self, name: &str, role: Role) -> FrameId {
-        let name = Arc::<str>::from(name);
-        self.intern(Frame {
-            span_name: name.clone(),
-            name,
-            service: None,
-            location: None,
-            role,
-            shard: None,
-        })
+        self.add(Frame::placeless(name.into(), role))
     }
 
     fn intern(&mut self, frame: Frame) -> FrameId {
+        if !self.is_full() || self.ids.contains_key(&frame) {
+            return self.add(frame);
+        }
+        match frame.role {
+            Role::Server => self.invented("(other requests)", frame.role),
+            Role::Call(shape) => {
+                self.invented("(other calls)", Role::Call(CallShape::opaque(shape.protocol)))
+            }
+            _ => self.invented("(other spans)", frame.role),
+        }
+    }
+
+    fn add(&mut self, frame: Frame) -> FrameId {
         *self.ids.entry(frame).or_insert_with_key(|frame| {
             self.frames.push(frame.clone());
             FrameId(self.frames.len() as u32 - 1)

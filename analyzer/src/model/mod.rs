@@ -6,6 +6,6 @@ mod request;
 mod span;
 
 pub(crate) use call::{CallShape, Effect, fingerprint, words};
-pub(crate) use frame::{Frame, FrameId, Frames, OUTSIDE_SPANS, Role, Wait};
+pub(crate) use frame::{Frame, FrameId, Frames, MAX_FRAMES, OUTSIDE_SPANS, Role, Wait};
 pub(crate) use request::{NodeId, Request, Stage};
 pub(crate) use span::{Clocked, Span, Stack, are_serial, covered};

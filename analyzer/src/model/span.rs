@@ -58,6 +58,10 @@ pub(crate) struct Span {
     pub failed: bool,
     /// Some of its children are not in the input.
     pub has_gaps: bool,
+    /// For a piece of a span, the time of its earlier pieces.
+    pub earlier: Nanos,
+    /// It is a piece, and not the last.
+    pub goes_on: bool,
     /// A trace id, or fields kept in clear.
     pub note: Option<Arc<String>>,
     /// Of a root. It is filled in only if something keeps the root as its example.
@@ -67,6 +71,22 @@ pub(crate) struct Span {
 impl Span {
     pub fn duration(&self) -> Nanos {
         self.end - self.start
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.earlier == Nanos::ZERO && !self.goes_on
+    }
+
+    /// Leaves of it only what lies in this period. Busy time is taken to be evenly spread.
+    pub fn cut_to(&mut self, from: Nanos, to: Nanos, goes_on: bool) {
+        let (start, busy) = (self.start.max(from), self.busy.share_of(self.duration()));
+        self.earlier = start.min(to) - self.start;
+        (self.start, self.end, self.goes_on) = (start, to.max(start), goes_on);
+        self.busy = self.duration().scaled(busy);
+        self.longest_entry = if goes_on { Nanos::ZERO } else { self.longest_entry.min(self.busy) };
+        if self.earlier > Nanos::ZERO {
+            self.queued = Nanos::ZERO;
+        }
     }
 
     /// Whether it is known to move one row at most.

@@ -178,6 +178,7 @@ impl Candidate {
             example: Some(Example {
                 at_ms: (self.example.start - summary.first_start).as_millis(),
                 duration_ms: self.example.duration().as_millis(),
+                is_slice: !self.example.is_whole(),
                 note: self.example.note.as_deref().cloned(),
                 waterfall,
             }),

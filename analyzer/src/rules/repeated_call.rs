@@ -105,16 +105,16 @@ impl Repeats {
         let mut candidate = Candidate {
             subjects: vec![summary.frame(anchor).name.clone()],
             claims: self.critical.iter().map(|(path, time)| (*path, *time)).collect(),
-            requests: self.requests,
+            requests: self.requests.min(summary.endpoint(anchor).count()),
             calls: self.firsts + self.repeats,
             saving: Some(self.saving),
             fix: FIX.to_owned(),
             example: self.slowest_request.clone(),
             ..Candidate::new(Rule::RepeatedCall, anchor, confidence, reason)
         };
-        let [calls, needed] =
-            [candidate.calls, self.firsts].map(|total| mean(total as f64 / self.requests as f64));
-        let time = duration((candidate.time() / self.requests).as_millis());
+        let [calls, needed] = [candidate.calls, self.firsts]
+            .map(|total| mean(total as f64 / candidate.requests as f64));
+        let time = duration((candidate.time() / candidate.requests).as_millis());
         let noun = summary.noun(anchor);
         candidate.evidence = format!(
             "{calls} calls a {noun} where {needed} would do: the rest have the same arguments, and take {time}."

@@ -8,6 +8,9 @@
 //!                 ├──────────────────┤   outlives it: a job of its own
 //! ```
 
+use std::num::NonZeroU64;
+use std::ops::Range;
+
 use spanscope_format::{Nanos, Protocol};
 
 use super::forest::Forest;
@@ -20,6 +23,8 @@ const DRIVER_LAG: Nanos = Nanos::millis(1);
 /// What a request starts from.
 pub(super) enum Top {
     Span(usize),
+    /// What has happened until then in a job that goes on.
+    Slice(usize, Nanos),
     /// Calls under a stand-in parent.
     Calls(FrameId, Vec<usize>),
 }
@@ -38,10 +43,12 @@ pub(super) fn fit(
         spans: Vec::with_capacity(16),
         origins: Vec::with_capacity(16),
         strays: Vec::new(),
+        slice: Nanos::ZERO..Nanos::MAX,
     };
     let mut children = Vec::new();
     match top {
-        Top::Span(at) => fitter.place(at, fitter.forest.spans[at].span.clone(), 0, 0, false),
+        Top::Span(at) => fitter.place_root(at, Nanos::MAX),
+        Top::Slice(at, until) => fitter.place_root(at, until),
         Top::Calls(frame, calls) => {
             let spans = || calls.iter().map(|at| &fitter.forest.spans[*at].span);
             let start = spans().map(|call| call.start).min().unwrap_or_default();
@@ -89,18 +96,46 @@ struct Fitter<'a> {
     spans: Vec<(Span, usize)>,
     origins: Vec<Origin>,
     strays: Vec<usize>,
+    /// The period that is taken.
+    slice: Range<Nanos>,
 }
 
 impl Fitter<'_> {
     fn place(&mut self, at: usize, span: Span, parent: usize, shift: i64, was_cut: bool) {
-        self.forest.take(at);
+        if !span.goes_on {
+            self.forest.take(at);
+        }
         self.spans.push((span, parent));
         self.origins.push(Origin { at: Some(at), shift, was_cut });
     }
 
+    fn place_root(&mut self, at: usize, until: Nanos) {
+        let reached =
+            std::mem::replace(&mut self.forest.spans[at].sliced_until, NonZeroU64::new(until.0));
+        self.slice = Nanos(reached.map_or(0, NonZeroU64::get))..until;
+        self.place(at, self.piece(at, true), 0, 0, false);
+    }
+
+    /// What of a span is in the slice. One that is not settled stays for the next, if its parent does.
+    #[inline]
+    fn piece(&self, at: usize, parent_goes_on: bool) -> Span {
+        let linked = &self.forest.spans[at];
+        let mut span = linked.span.clone();
+        let goes_on = parent_goes_on && self.slice.end < Nanos::MAX && !linked.is_settled();
+        if goes_on || span.start < self.slice.start {
+            let end = if goes_on && linked.is_open() { Nanos::MAX } else { span.end };
+            span.cut_to(self.slice.start, end.min(self.slice.end), goes_on);
+        }
+        span
+    }
+
     fn adopt(&mut self, parent: usize, at: usize) {
         let linked = &self.forest.spans[at];
-        let (mut span, is_detached) = (linked.span.clone(), linked.is_detached);
+        let is_detached = linked.is_detached || linked.sliced_until.is_some();
+        let mut span = self.piece(at, self.spans[parent].0.goes_on);
+        if span.goes_on && (is_detached || span.duration() == Nanos::ZERO) {
+            return;
+        }
         let frame = &self.frames[span.frame];
         let is_call = frame.is_call();
         if span.clocked == Clocked::NeverEntered && span.duration() == Nanos::ZERO && !is_call {
@@ -127,6 +162,9 @@ impl Fitter<'_> {
             self.host_for(&span, parent)
         };
         let Some(host) = host else {
+            if span.goes_on {
+                return;
+            }
             if matches!(frame.role, Role::Wait(_)) {
                 self.forest.discard(at);
                 return;
@@ -173,7 +211,9 @@ impl Fitter<'_> {
 
     /// One call seen twice, by an ORM and its driver or by a client and its server, is one call.
     fn unify_call(&mut self, node: usize, children: &mut Vec<usize>) {
-        while let Some(outer) = self.frames[self.spans[node].0.frame].call() {
+        while let Some(outer) =
+            self.frames[self.spans[node].0.frame].call().filter(|_| !self.spans[node].0.goes_on)
+        {
             let span = &mut self.spans[node].0;
             let frame_of = |at: &usize| &self.frames[self.forest.spans[*at].span.frame];
             let is_local_call = |at: &usize| {

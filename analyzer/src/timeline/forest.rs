@@ -29,6 +29,8 @@ pub(crate) struct Linked {
     pub is_detached: bool,
     /// Requests were found below it, so it is none itself.
     pub holds_requests: bool,
+    /// It is the root of a job that is handed on in slices, and those reach this far.
+    pub sliced_until: Option<NonZeroU64>,
 }
 
 impl Linked {
@@ -38,7 +40,19 @@ impl Linked {
         span: Span,
         state: State,
     ) -> Self {
-        Self { id, parent, span, state, is_detached: false, holds_requests: false }
+        Self {
+            id,
+            parent,
+            span,
+            state,
+            is_detached: false,
+            holds_requests: false,
+            sliced_until: None,
+        }
+    }
+
+    pub fn is_settled(&self) -> bool {
+        self.state == State::Settled
     }
 
     pub fn is_open(&self) -> bool {
@@ -75,6 +89,8 @@ impl Forest {
                     let (kept, replaced) =
                         if spans[earlier].is_open() { (at, earlier) } else { (earlier, at) };
                     spans[kept].holds_requests |= spans[replaced].holds_requests;
+                    spans[kept].sliced_until =
+                        spans[kept].sliced_until.or(spans[replaced].sliced_until);
                     taken[replaced] = true;
                     known.insert(kept as u32);
                     repeats += 1;
@@ -157,7 +173,10 @@ impl Forest {
                 }
                 _ => continue,
             };
-            (self.spans[at].span.start, self.spans[at].span.end) = (start, end);
+            let is_running = matches!(state, State::Open { running: true, .. });
+            let span = &mut self.spans[at].span;
+            span.busy += (end - span.end) * u64::from(is_running);
+            (span.start, span.end) = (start, end);
         }
     }
 

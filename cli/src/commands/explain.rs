@@ -4,7 +4,7 @@ use clap::builder::PossibleValuesParser;
 use crate::output::Destination;
 
 macro_rules! pages {
-    ($($rule:literal),*) => { [$(($rule, include_str!(concat!("../../../docs/rules/", $rule, ".md")))),*] };
+    ($($rule:literal),*) => { [$(($rule, include_str!(concat!("../../rules/", $rule, ".md")))),*] };
 }
 
 const PAGES: &[(&str, &str)] = &pages![

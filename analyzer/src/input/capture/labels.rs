@@ -20,6 +20,14 @@ pub(super) struct Labels {
 }
 
 impl Labels {
+    /// Forgets all but these, if there are very many. Labels that hold values never repeat.
+    pub fn trim<'a>(&mut self, in_use: impl ExactSizeIterator<Item = &'a mut LabelId>) {
+        if self.all.len() + self.frames.len() > 100_000 + 4 * in_use.len() {
+            let old = std::mem::take(self);
+            in_use.for_each(|id| *id = self.intern(old.all[id.0].clone()));
+        }
+    }
+
     pub fn intern(&mut self, label: Label) -> LabelId {
         *self.ids.entry(label).or_insert_with_key(|label| {
             self.all.push(label.clone());

@@ -114,6 +114,7 @@ impl Capture {
         self.pending.advance(progress.since);
         self.progress = Some(progress);
         self.notices.clear();
+        self.labels.trim(self.fields.values_mut().map(|(label, _)| label));
         self.older_spans = self.assembler.waiting.len();
 
         let mut labels = Vec::new();

@@ -19,6 +19,9 @@ const ENVELOPES: [&[u8]; 6] = [
 const READ_BYTES: usize = 256 << 10;
 const BATCH_BYTES: usize = 256 << 10;
 const MAX_NESTING: usize = 16;
+/// A small compressed file can unpack to a value without end.
+const MAX_UNIT_BYTES: usize = 1 << 30;
+const TOO_LARGE: &str = "this trace or batch is over 1 GiB; split it";
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Position {
@@ -157,7 +160,7 @@ impl<R: Read> Splitter<R> {
                 this.skip(length);
             }
             reached = this.position;
-            Ok(())
+            if rest.len() > MAX_UNIT_BYTES { Err(start.problem(TOO_LARGE)) } else { Ok(()) }
         })?;
         rest.push(b'}');
         self.batch.json.extend_from_slice(&rest);
@@ -208,6 +211,9 @@ impl<R: Read> Splitter<R> {
             if let Some(length) = extent.find(&self.buffer[self.used..]) {
                 return Ok(length);
             }
+            if self.buffer.len() - self.used > MAX_UNIT_BYTES {
+                return Err(self.position.problem(TOO_LARGE));
+            }
             if !self.fill()? {
                 // The parser may know an earlier fault, such as a lost quote.
                 let rest = &self.buffer[self.used..];
@@ -247,7 +253,12 @@ impl<R: Read> Splitter<R> {
 
     fn fill(&mut self) -> Result<bool, InputProblem> {
         self.buffer.drain(..std::mem::take(&mut self.used));
-        self.buffer.reserve(READ_BYTES);
+        // Doubling would take twice the limit.
+        self.buffer.reserve_exact(if self.buffer.capacity() - self.buffer.len() < READ_BYTES {
+            READ_BYTES + self.buffer.len() / 8
+        } else {
+            0
+        });
         Ok(self.source.by_ref().take(READ_BYTES as u64).read_to_end(&mut self.buffer)? > 0)
     }
 }

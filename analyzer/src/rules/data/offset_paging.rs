@@ -8,6 +8,7 @@ use spanscope_format::Nanos;
 use super::Call;
 use super::trend::Trend;
 use crate::aggregate::{PathId, Summary};
+use crate::model::Request;
 use crate::report::{Confidence, Rule};
 use crate::rules::Observed;
 use crate::rules::candidate::Candidate;
@@ -22,6 +23,8 @@ struct Pages {
     by_offset: Trend,
     /// For a bound offset: by the page's place in its series.
     by_position: Trend,
+    /// The last position so far, from which the next slice of a job goes on.
+    reached: u64,
     quickest: Option<Nanos>,
     at_stake: Nanos,
 }
@@ -36,7 +39,10 @@ impl OffsetPaging {
         let full = calls.iter().filter_map(|call| call.span.rows).max();
         let follows =
             |a: &Call<'_>, b: &Call<'_>| a.span.rows == full && waits_for(seen.request, a.id, b.id);
-        for (position, call) in calls.chunk_by(follows).flat_map(|series| (1..).zip(series)) {
+        let first =
+            if seen.request[Request::ROOT].earlier > Nanos::ZERO { pages.reached + 1 } else { 1 };
+        for (position, call) in calls.chunk_by(follows).flat_map(|series| (first..).zip(series)) {
+            pages.reached = position;
             let time = call.span.duration();
             match call.span.offset {
                 Some(offset) => pages.by_offset.add(offset.into(), time),

@@ -49,7 +49,7 @@ pub(super) fn candidate(members: &[(PathId, &Site)], summary: &Summary<'_>) -> O
         subjects: members.iter().map(|(path, _)| summary.frame(*path).name.clone()).collect(),
         claims: members.iter().map(|(path, site)| (*path, site.critical)).collect(),
         own_claims: sites().flat_map(|site| &site.trips).map(|(id, time)| (*id, *time)).collect(),
-        requests: sites().map(|site| site.requests).max()?,
+        requests: sites().map(|site| site.requests).max()?.min(summary.endpoint(anchor).count()),
         calls: sites().map(|site| site.calls).sum(),
         saving: Some(sites().map(|site| site.saving).sum()),
         saving_is_upper_bound: matches!(rule, Rule::NPlusOne | Rule::FanOut),
@@ -86,7 +86,7 @@ fn usual_pace(paces: Vec<(Pace, Nanos)>) -> Option<Pace> {
 fn how_many(candidate: &Candidate, members: &[(PathId, &Site)], summary: &Summary<'_>) -> String {
     let per_request = |total: u64| mean(total as f64 / candidate.requests as f64);
     let detail = match members {
-        [(_, site)] if site.most_calls * site.requests == site.calls => String::new(),
+        [(_, site)] if site.most_calls * candidate.requests <= site.calls => String::new(),
         [(_, site)] => format!(" (at most {})", count(site.most_calls)),
         _ => format!(
             " ({})",

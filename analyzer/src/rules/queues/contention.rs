@@ -59,6 +59,7 @@ impl Contention {
         {
             if matches!(seen.frames[span.frame].role, Role::Call(_) | Role::Span | Role::Server)
                 && !span.failed
+                && span.is_whole()
             {
                 let calls = self.0.entry(span.frame).or_default();
                 calls.intervals.push((span.start, span.end));

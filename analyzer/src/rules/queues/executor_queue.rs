@@ -26,7 +26,9 @@ impl ExecutorQueue {
         let (request, root) = (seen.request, &seen.request[Request::ROOT]);
         // The first entry is no wake, and the last only drops the future.
         let wakes = u64::from(root.entries.saturating_sub(2));
-        let Some(process) = seen.process.filter(|_| wakes > 0 && root.driver.is_task()) else {
+        let Some(process) =
+            seen.process.filter(|_| wakes > 0 && root.driver.is_task() && root.is_whole())
+        else {
             return;
         };
         let delay = process.likely_delay(root.start, root.end, wakes);

@@ -78,7 +78,12 @@ pub fn facts(finding: &Finding) -> Vec<Fact> {
         add(
             "example",
             Kind::Prose,
-            &format!("{}, {}", shortened(note), duration(example.duration_ms)),
+            &format!(
+                "{}, {}{}",
+                shortened(note),
+                if example.is_slice { "a slice of " } else { "" },
+                duration(example.duration_ms)
+            ),
         );
     }
     for other in &finding.alternatives {

@@ -33,7 +33,7 @@ function fact({ label, kind, text }, at) {
   return [h("dt", {}, label ?? (at === 0 && "subject")), h("dd", {}, content)];
 }
 
-function waterfall({ lanes, atMs, durationMs, noun }) {
+function waterfall({ lanes, atMs, durationMs, title }) {
   const bar = (kind) => ([start, end]) =>
     h(`i.${kind}`, { style: { left: along(start / 1e3), width: along((end - start) / 1e3) } });
   const row = (lane) =>
@@ -51,7 +51,7 @@ function waterfall({ lanes, atMs, durationMs, noun }) {
     h(
       "figcaption",
       {},
-      h("span", {}, h("b", {}, `The slowest such ${noun}`), ` took ${duration(durationMs)}, ${atMs ? `${duration(atMs)} into` : "at the start of"} the run`),
+      h("span", {}, h("b", {}, title), ` took ${duration(durationMs)}, ${atMs ? `${duration(atMs)} into` : "at the start of"} the run`),
       legend(["found", "this finding"], ["call", "calls"], ["span", "spans"], ["critical", "critical path"]),
     ),
     h("div.lane.head", {}, h("span", {}), timeAxis(durationMs), h("span", {})),

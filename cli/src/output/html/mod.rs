@@ -62,7 +62,9 @@ fn finding(finding: &Finding, with_waterfall: bool) -> Value {
             "depth": lane.depth, "name": shortened(&lane.name), "kind": lane.kind, "count": lane.count, "time": duration(lane.total_ms),
             "running": lane.running, "critical": lane.critical, "isSubject": lane.is_subject,
         }));
-        json!({"atMs": example.at_ms, "durationMs": example.duration_ms, "noun": finding.group.map(Group::noun), "lanes": Vec::from_iter(lanes)})
+        let noun = finding.group.map_or("", Group::noun);
+let title = if example.is_slice { format!("One slice of a long {noun}") } else { format!("The slowest such {noun}") };
+json!({"atMs": example.at_ms, "durationMs": example.duration_ms, "title": title, "lanes": Vec::from_iter(lanes)})
     });
     json!({
         "rule": finding.rule,

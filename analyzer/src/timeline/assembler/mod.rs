@@ -1,6 +1,10 @@
 //! Decides which spans are requests, and hands each on as soon as all of it has been read, so that
 //! memory follows the work in flight.
 
+mod slices;
+#[cfg(test)]
+mod tests;
+
 use spanscope_format::Nanos;
 
 use super::fit::{Top, fit};
@@ -10,6 +14,9 @@ use crate::model::{Clocked, Frames, OUTSIDE_SPANS, Request, Role};
 
 /// A sweep links all waiting spans anew, so it waits until their number has doubled.
 const MIN_SWEEP: usize = 4_096;
+
+/// A job with this many spans waiting is handed on in slices.
+const SLICE_SPANS: usize = 100_000;
 
 /// Receives requests.
 pub(crate) trait Sink {
@@ -41,6 +48,7 @@ pub(crate) struct Leftovers {
 
 pub(crate) struct Assembler {
     pub waiting: Vec<Linked>,
+    pub slice_spans: usize,
     orphans: Orphans,
     /// If set, the spans of this name are the requests.
     root_name: Option<String>,
@@ -54,6 +62,7 @@ impl Assembler {
     pub fn new(orphans: Orphans, root_name: Option<String>) -> Self {
         Self {
             waiting: Vec::new(),
+            slice_spans: SLICE_SPANS,
             orphans,
             root_name,
             kept_by_last_sweep: 0,
@@ -94,7 +103,10 @@ impl Assembler {
         let has_inexact_spans = forest.spans.iter().any(is_inexact);
         let mut sweep =
             Sweep { assembler: self, forest, sink, is_last, has_inexact_spans, loose: Vec::new() };
-        roots.into_iter().for_each(|root| sweep.release(root));
+        roots.iter().for_each(|root| sweep.release(*root));
+        if !is_last && sweep.forest.spans.len() >= sweep.assembler.slice_spans {
+            roots.into_iter().for_each(|root| sweep.relieve(root));
+        }
         if is_last {
             orphans.into_iter().for_each(|orphan| sweep.release_orphan(orphan));
         }
@@ -116,7 +128,7 @@ struct Sweep<'a, S> {
 
 impl<S: Sink> Sweep<'_, S> {
     fn is_ready(&self, at: usize) -> bool {
-        self.is_last || self.forest.spans[at].state == State::Settled
+        self.is_last || self.forest.spans[at].is_settled()
     }
 
     fn role(&mut self, at: usize) -> Role {
@@ -176,7 +188,8 @@ impl<S: Sink> Sweep<'_, S> {
                 self.forest.spans[holder].holds_requests = true;
                 above = self.forest.parent(holder);
             }
-            if self.is_last && self.is_in_flight(at) {
+            if self.is_last && self.forest.spans[at].sliced_until.is_none() && self.is_in_flight(at)
+            {
                 self.assembler.leftovers.unfinished += self.forest.discard(at);
             } else if self.is_ready(at) {
                 self.emit(Top::Span(at));
@@ -201,13 +214,13 @@ impl<S: Sink> Sweep<'_, S> {
     }
 
     fn release_jobs(&mut self, root: usize) {
-        let recorded = self.assembler.last_end - self.assembler.first_start;
         let mut stack = vec![root];
         while let Some(at) = stack.pop() {
+            let holds_jobs = self.holds_jobs(at);
             let Linked { span, holds_requests, .. } = &self.forest.spans[at];
             let frames = self.sink.frames();
             let is_call = frames[span.frame].is_call();
-            if *holds_requests || worker::is_worker_loop(&self.forest, frames, at, recorded) {
+            if holds_jobs {
                 // Whether it lasts for most of the recording is known only at the end.
                 if *holds_requests || self.is_last {
                     self.dissolve(at, &mut stack);
@@ -224,14 +237,28 @@ impl<S: Sink> Sweep<'_, S> {
         }
     }
 
-    /// Lets the children of a long-lived span stand for themselves.
+    fn holds_jobs(&mut self, at: usize) -> bool {
+        let (linked, recorded) =
+            (&self.forest.spans[at], self.assembler.last_end - self.assembler.first_start);
+        linked.sliced_until.is_none()
+            && (linked.holds_requests
+                || worker::is_worker_loop(&self.forest, self.sink.frames(), at, recorded))
+    }
+
+    /// Lets the children of a long-lived span stand for themselves, as far as they are ready.
     fn dissolve(&mut self, at: usize, spans: &mut Vec<usize>) {
+        let is_over = self.is_ready(at);
+        let ready = Vec::from_iter(
+            self.forest.children(at).filter(|child| is_over || self.is_ready(*child)),
+        );
         let frames = self.sink.frames();
         let is_call = |child: &usize| frames[self.forest.spans[*child].span.frame].is_call();
-        let (calls, others): (Vec<_>, Vec<_>) = self.forest.children(at).partition(is_call);
+        let (calls, others): (Vec<_>, Vec<_>) = ready.into_iter().partition(is_call);
         let frame =
             frames.derived(self.forest.spans[at].span.frame, |frame| frame.role = Role::StandIn);
-        self.forest.take(at);
+        if is_over {
+            self.forest.take(at);
+        }
         spans.extend(others);
         for calls in loose::bursts(&self.forest, calls) {
             self.emit(Top::Calls(frame, calls));
