@@ -1,20 +1,19 @@
-use std::collections::BTreeMap;
 use std::io::Read;
-use std::sync::Arc;
 use std::time::Duration;
 
 use spanscope_format::{ArgHasher, Imported, Nanos};
 
-use crate::aggregate::{Paths, Periods, Summary, Waterfall};
+use crate::aggregate::{Summary, timelines};
 use crate::compare::Baseline;
 use crate::config::Config;
 use crate::host::{Process, Unfinished};
 use crate::input::traces::Held;
-use crate::model::{Frames, Request};
-use crate::report::{Finding, Group, Input, Report, Silenced, Timeline};
-use crate::rules::{Observed, Rules, Verdict};
+use crate::model::{Frames, Request, Span};
+use crate::report::{Finding, Input, Report, Silenced};
+use crate::rules::Verdict;
+use crate::tally::{Counter, Tally};
 use crate::text::{counted, printable};
-use crate::timeline::{Assembler, Orphans, Sink, Timing, cut_streams, mark_stages};
+use crate::timeline::{Assembler, Orphans, Sink};
 use crate::{Error, hints, input};
 
 /// What to report on.
@@ -45,8 +44,7 @@ pub struct Analysis {
     options: Options,
     hasher: ArgHasher,
     frames: Frames,
-    paths: Paths,
-    rules: Rules,
+    tally: Counter,
     processes: Vec<Process>,
     /// The one whose capture is being read.
     process: Option<Process>,
@@ -55,8 +53,6 @@ pub struct Analysis {
     origin: Nanos,
     held: Held,
     outside_window: u64,
-    /// By whether the endpoint has exactly the name that was asked for, and by its group.
-    periods: BTreeMap<(bool, Group), Periods>,
 }
 
 impl Analysis {
@@ -64,18 +60,16 @@ impl Analysis {
     pub fn new(options: Options) -> Self {
         let mut frames = Frames::default();
         Self {
+            tally: Counter::start(Tally::new(options.clone(), &mut frames)),
             options,
             hasher: ArgHasher::default(),
-            paths: Paths::new(&mut frames),
             frames,
-            rules: Rules::default(),
             processes: Vec::new(),
             process: None,
             input: Input { complete: true, ..Input::default() },
             origin: Nanos::ZERO,
             held: Held::default(),
             outside_window: 0,
-            periods: BTreeMap::new(),
         }
     }
 
@@ -93,10 +87,11 @@ impl Analysis {
     /// The report on all that was read.
     pub fn finish(mut self) -> Result<Report, Error> {
         std::mem::take(&mut self.held).release(self.options.service.clone().as_deref(), &mut self);
+        let mut tally = self.tally.finish(&self.frames);
         self.frames.name_lone_tables();
-        self.paths.join_slices();
-        let summary = Summary::new(&self.paths, &self.frames, &self.processes, &self.options)?;
-        let Verdict { mut findings, causes, marks } = self.rules.verdict(&summary, &self.options);
+        tally.paths.join_slices();
+        let summary = Summary::new(&tally.paths, &self.frames, &self.processes, &self.options)?;
+        let Verdict { mut findings, causes, marks } = tally.rules.verdict(&summary, &self.options);
         let reason = |finding: &Finding| {
             self.options.config.reason_to_silence(finding.rule, &finding.endpoint, &finding.subject)
         };
@@ -112,11 +107,15 @@ impl Analysis {
         self.input.warnings.extend(hints::warnings(&summary));
         self.input.notes.extend(hints::notes(&summary, &findings));
         let tree = summary.tree(&marks);
-        let periods = std::mem::take(&mut self.periods);
+
         Ok(Report {
             schema: 1,
             baseline: Baseline::new(&summary, &tree, causes),
-            timelines: if self.options.charts { timelines(periods, &summary) } else { Vec::new() },
+            timelines: if self.options.charts {
+                timelines(tally.periods, &summary)
+            } else {
+                Vec::new()
+            },
             findings,
             silenced,
             endpoints: summary.endpoints(),
@@ -223,60 +222,17 @@ impl Sink for Analysis {
         &mut self.frames
     }
 
-    fn accept(&mut self, mut request: Request) {
+    fn accept(&mut self, spans: Vec<(Span, usize)>) {
+        let root = &spans[Request::ROOT].0;
         if !self.wants_process() {
             return;
         }
-        let root = &request[Request::ROOT];
         if !self.is_in_window(root.start - root.earlier - self.origin) {
             self.outside_window += u64::from(!root.goes_on);
             return;
         }
-        request.fold_shards(&self.frames);
-        cut_streams(&mut request);
-        mark_stages(&mut request);
-        request.root_mut().waterfall = self.options.charts.then(Arc::default);
-        let timings = Timing::of(&request);
-        let paths = self.paths.add(&request, &timings, &self.frames);
-        self.rules.observe(&Observed {
-            request: &request,
-            timings: &timings,
-            paths: &paths,
-            frames: &self.frames,
-            thresholds: &self.options.config.thresholds,
-            process: self.process.as_ref(),
-        });
-        let root = &request[Request::ROOT];
-        if let Some(waterfall) = &root.waterfall {
-            if Arc::strong_count(waterfall) > 1 {
-                waterfall.get_or_init(|| Waterfall::of(&request, &timings, &paths));
-            }
-            let (name, wanted) = (&*self.frames[root.frame].name, self.options.endpoint.as_deref());
-            if root.is_whole() && wanted.is_none_or(|wanted| name.contains(wanted)) {
-                self.periods
-                    .entry((wanted == Some(name), self.paths[paths[Request::ROOT]].group))
-                    .or_default()
-                    .add(root);
-            }
-        }
+        let likely_delay =
+            self.process.as_ref().map_or(Nanos::ZERO, |process| process.likely_delay(root));
+        self.tally.add(spans, likely_delay, &self.frames);
     }
-}
-
-fn timelines(periods: BTreeMap<(bool, Group), Periods>, summary: &Summary<'_>) -> Vec<Timeline> {
-    let has_exact = periods.keys().any(|(is_exact, _)| *is_exact);
-    let wanted = periods.into_iter().filter(|((is_exact, _), _)| *is_exact == has_exact);
-    let mut timelines = Vec::from_iter(
-        wanted.flat_map(|((_, group), periods)| periods.timelines(group, summary.first_start)),
-    );
-    let mut depths = Vec::from_iter(summary.processes.iter().flat_map(Process::depths));
-    depths.sort_by_key(|(_, depth)| std::cmp::Reverse(depth.values.max()));
-    let series =
-        depths.iter().map(|(name, depth)| (name.to_string(), depth.points(summary.first_start)));
-    let series = Vec::from_iter(series.filter(|(_, points)| points.len() > 1));
-    timelines.extend((!series.is_empty()).then(|| Timeline {
-        title: "Queue depth".to_owned(),
-        is_duration: false,
-        series,
-    }));
-    timelines
 }

@@ -25,6 +25,7 @@ pub mod receiver;
 pub mod report;
 mod rules;
 mod sql;
+mod tally;
 #[cfg(test)]
 mod test_trace;
 #[cfg(feature = "testing")]

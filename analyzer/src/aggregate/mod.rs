@@ -10,6 +10,6 @@ mod waterfall;
 
 pub(crate) use distribution::Distribution;
 pub(crate) use paths::{MAX_PATHS, Path, PathId, Paths};
-pub(crate) use periods::Periods;
+pub(crate) use periods::{PeriodsByKind, timelines};
 pub(crate) use summary::Summary;
 pub(crate) use waterfall::Waterfall;

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 
 use spanscope_format::Nanos;
 
-use super::Distribution;
+use super::{Distribution, Summary};
+use crate::host::Process;
 use crate::model::Span;
 use crate::report::{Group, Timeline};
 
@@ -13,6 +14,9 @@ const MAX_PERIODS: u64 = 120;
 /// Periods are widened until the usual one has this many requests.
 const MIN_REQUESTS: u64 = 30;
 const MIN_PERIODS: usize = 8;
+
+/// By whether the endpoint has exactly the name that was asked for, and by its group.
+pub(crate) type PeriodsByKind = BTreeMap<(bool, Group), Periods>;
 
 #[derive(Default)]
 pub(crate) struct Periods {
@@ -46,7 +50,7 @@ impl Periods {
     }
 
     /// None for a run of only a few requests.
-    pub fn timelines(mut self, group: Group, origin: Nanos) -> Vec<Timeline> {
+    fn timelines(mut self, group: Group, origin: Nanos) -> Vec<Timeline> {
         let first = self.first_start.unwrap_or_default();
         let requests: u64 = self.periods.values().map(|(durations, _)| durations.count()).sum();
         while self.periods.len() > 2 * MIN_PERIODS
@@ -94,6 +98,26 @@ impl Periods {
             },
         ]
     }
+}
+
+/// Throughput and latency of each group, and then the depths of queues.
+pub(crate) fn timelines(periods: PeriodsByKind, summary: &Summary<'_>) -> Vec<Timeline> {
+    let has_exact = periods.keys().any(|(is_exact, _)| *is_exact);
+    let wanted = periods.into_iter().filter(|((is_exact, _), _)| *is_exact == has_exact);
+    let mut timelines = Vec::from_iter(
+        wanted.flat_map(|((_, group), periods)| periods.timelines(group, summary.first_start)),
+    );
+    let mut depths = Vec::from_iter(summary.processes.iter().flat_map(Process::depths));
+    depths.sort_by_key(|(_, depth)| std::cmp::Reverse(depth.values.max()));
+    let series =
+        depths.iter().map(|(name, depth)| (name.to_string(), depth.points(summary.first_start)));
+    let series = Vec::from_iter(series.filter(|(_, points)| points.len() > 1));
+    timelines.extend((!series.is_empty()).then(|| Timeline {
+        title: "Queue depth".to_owned(),
+        is_duration: false,
+        series,
+    }));
+    timelines
 }
 
 #[cfg(test)]

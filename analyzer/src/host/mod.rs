@@ -9,7 +9,7 @@ use spanscope_format::{GaugeSample, Nanos, ProcessSample, RuntimeSample};
 
 pub(crate) use self::runtime::Runtime;
 pub(crate) use self::series::Series;
-use crate::model::FrameId;
+use crate::model::{FrameId, Span};
 use crate::report::{Executor, Queue, Resources};
 use crate::text::printable;
 
@@ -76,11 +76,14 @@ impl Process {
         self.last_sample.map(|sample| sample.cpu)
     }
 
-    /// [`Runtime::likely_delay`] on the most crowded runtime.
-    pub fn likely_delay(&self, start: Nanos, end: Nanos, wakes: u64) -> Nanos {
+    /// [`Runtime::likely_delay`] of a request, on the most crowded runtime.
+    pub fn likely_delay(&self, root: &Span) -> Nanos {
+        // The first entry is no wake, and the last only drops the future.
+        let wakes = u64::from(root.entries.saturating_sub(2));
         self.runtimes
             .values()
-            .map(|runtime| runtime.likely_delay(start, end, wakes))
+            .filter(|_| wakes > 0 && root.driver.is_task() && root.is_whole())
+            .map(|runtime| runtime.likely_delay(root.start, root.end, wakes))
             .max()
             .unwrap_or_default()
     }

@@ -179,6 +179,15 @@ impl Frames {
         }
     }
 
+    pub fn all(&self) -> &[Frame] {
+        &self.frames
+    }
+
+    /// For a copy, which is only read.
+    pub fn copy_in(&mut self, frames: Vec<Frame>) {
+        self.frames.extend(frames);
+    }
+
     pub fn is_full(&self) -> bool {
         self.frames.len() >= MAX_FRAMES
     }

@@ -20,7 +20,7 @@ use crate::Options;
 use crate::aggregate::{PathId, Summary};
 use crate::compare::{Cause, Standing};
 use crate::config::Thresholds;
-use crate::host::Process;
+
 use crate::model::{CallShape, Frames, NodeId, Request};
 use crate::report::{Confidence, Finding, Rule};
 use crate::timeline::{Timing, saving};
@@ -41,8 +41,8 @@ pub(crate) struct Observed<'a> {
     pub paths: &'a [PathId],
     pub frames: &'a Frames,
     pub thresholds: &'a Thresholds,
-    /// What is known so far of the process, if the input is a capture.
-    pub process: Option<&'a Process>,
+    /// How long it may have waited to run, going by its process's probes.
+    pub likely_delay: Nanos,
 }
 
 impl Observed<'_> {

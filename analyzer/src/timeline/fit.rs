@@ -15,7 +15,7 @@ use spanscope_format::{Nanos, Protocol};
 
 use super::forest::Forest;
 use super::waits;
-use crate::model::{Clocked, FrameId, Frames, Request, Role, Span};
+use crate::model::{Clocked, FrameId, Frames, Role, Span};
 
 /// A driver's event can trail the return of its caller by a thread switch.
 const DRIVER_LAG: Nanos = Nanos::millis(1);
@@ -35,7 +35,7 @@ pub(super) fn fit(
     frames: &mut Frames,
     top: Top,
     jobs: &mut Vec<Top>,
-) -> Request {
+) -> Vec<(Span, usize)> {
     let mut fitter = Fitter {
         forest,
         frames,
@@ -76,7 +76,7 @@ pub(super) fn fit(
         next += 1;
     }
     waits::insert(&mut fitter.spans, fitter.frames);
-    Request::new(fitter.spans)
+    fitter.spans
 }
 
 #[derive(Clone, Copy)]

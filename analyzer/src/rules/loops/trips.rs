@@ -1,8 +1,6 @@
 //! The time within a loop that is in no call. Batching saves it too, as far as it is the trip to a
 //! driver and back.
 
-use std::collections::BTreeMap;
-
 use foldhash::HashSet;
 use spanscope_format::Nanos;
 
@@ -27,13 +25,19 @@ pub(super) fn between(calls: Vec<NodeId>, holder: NodeId, seen: &Observed<'_>) -
             .chain(request.ancestors(call))
             .find(|id| *id <= holder || !members.insert(*id));
     }
-    let first = members.iter().copied().min();
-    let mut gaps = BTreeMap::<NodeId, Nanos>::new();
+    let mut members = Vec::from_iter(members);
+    members.sort_unstable();
+    let first = members.first().copied();
+    // Parents are in the order of their children.
+    let mut gaps = Vec::<(NodeId, Nanos)>::new();
     for id in members {
         let parent = request.parent(id).unwrap_or(holder);
         let siblings = request.children(parent);
         let since = if id == siblings.start { request[parent].start } else { request[id - 1].end };
-        let gap = gaps.entry(parent).or_default();
+        if gaps.last().is_none_or(|(last, _)| *last != parent) {
+            gaps.push((parent, Nanos::ZERO));
+        }
+        let Some((_, gap)) = gaps.last_mut() else { continue };
         if Some(id) != first {
             *gap += request[id].start - since;
         }

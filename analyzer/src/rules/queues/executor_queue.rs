@@ -23,15 +23,7 @@ pub(super) struct ExecutorQueue(BTreeMap<PathId, BTreeMap<PathId, Nanos>>);
 
 impl ExecutorQueue {
     pub fn observe(&mut self, seen: &Observed<'_>) {
-        let (request, root) = (seen.request, &seen.request[Request::ROOT]);
-        // The first entry is no wake, and the last only drops the future.
-        let wakes = u64::from(root.entries.saturating_sub(2));
-        let Some(process) =
-            seen.process.filter(|_| wakes > 0 && root.driver.is_task() && root.is_whole())
-        else {
-            return;
-        };
-        let delay = process.likely_delay(root.start, root.end, wakes);
+        let (request, delay) = (seen.request, seen.likely_delay);
         let role = |id| seen.frames[request[id].frame].role;
         if delay < MIN_DELAY {
             return;

@@ -41,15 +41,17 @@ impl ShardSkew {
         for slowest in request.ids().skip(1).filter(is_straggler) {
             let (span, parent) = (&request[slowest], request.parent(slowest).unwrap_or_default());
             let workers =
-                request.children(parent).map(|id| &request[id]).filter(|it| it.frame == span.frame);
-            // With more parts than threads, the late starters even things out.
+                request.children(parent).map(|id| &request[id]).filter(|it| it.frame == span.frame); // With more parts than threads, the late starters even things out.
             let began_together = workers.clone().all(|it| {
                 it.start.0.abs_diff(span.start.0) * 10 <= span.duration().0 && it.end > span.start
             });
+            if !began_together {
+                continue;
+            }
             let mut times: Vec<Nanos> = workers.map(|it| it.duration()).collect();
             times.sort_unstable();
             let usual = times[(times.len() - 1) / 2];
-            if times.len() > 1 && began_together && span.duration() >= usual * MIN_SKEW {
+            if times.len() > 1 && span.duration() >= usual * MIN_SKEW {
                 let even = times.iter().copied().sum::<Nanos>() / times.len() as u64;
                 let skews = self.0.entry(seen.paths[slowest]).or_default();
                 skews.groups += 1;

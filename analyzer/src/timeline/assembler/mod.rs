@@ -10,7 +10,7 @@ use spanscope_format::Nanos;
 use super::fit::{Top, fit};
 use super::forest::{Forest, Linked, State};
 use super::{loose, worker};
-use crate::model::{Clocked, Frames, OUTSIDE_SPANS, Request, Role};
+use crate::model::{Clocked, Frames, OUTSIDE_SPANS, Role, Span};
 
 /// A sweep links all waiting spans anew, so it waits until their number has doubled.
 const MIN_SWEEP: usize = 4_096;
@@ -21,7 +21,8 @@ const SLICE_SPANS: usize = 100_000;
 /// Receives requests.
 pub(crate) trait Sink {
     fn frames(&mut self) -> &mut Frames;
-    fn accept(&mut self, request: Request);
+    /// Each span comes with the index of its parent. The first is the root.
+    fn accept(&mut self, spans: Vec<(Span, usize)>);
 }
 
 /// What a span with a missing parent is.

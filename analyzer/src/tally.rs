@@ -1,0 +1,131 @@
+//! Sums up requests and shows them to the rules, on a thread beside the one that reads. It gets them
+//! in the order in which they were read, so the result does not depend on timing.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::mpsc::{SyncSender, sync_channel};
+use std::thread::JoinHandle;
+
+use spanscope_format::Nanos;
+
+use crate::Options;
+use crate::aggregate::{Paths, PeriodsByKind, Waterfall};
+use crate::model::{Frame, Frames, Request, Span};
+
+use crate::rules::{Observed, Rules};
+use crate::timeline::{Timing, cut_streams, mark_stages};
+
+const BATCH_SPANS: usize = 2_048;
+/// Requests come in bursts, one for each sweep.
+const QUEUE: usize = 16;
+
+pub(crate) struct Tally {
+    pub paths: Paths,
+    pub rules: Rules,
+    pub periods: PeriodsByKind,
+    options: Options,
+    /// A copy of the reader's.
+    frames: Frames,
+}
+
+impl Tally {
+    pub fn new(options: Options, frames: &mut Frames) -> Self {
+        Self {
+            paths: Paths::new(frames),
+            rules: Rules::default(),
+            periods: BTreeMap::new(),
+            options,
+            frames: Frames::default(),
+        }
+    }
+
+    fn add(&mut self, mut request: Request, likely_delay: Nanos) {
+        request.fold_shards(&self.frames);
+        cut_streams(&mut request);
+        mark_stages(&mut request);
+        request.root_mut().waterfall = self.options.charts.then(Arc::default);
+        let timings = Timing::of(&request);
+        let paths = self.paths.add(&request, &timings, &self.frames);
+        self.rules.observe(&Observed {
+            request: &request,
+            timings: &timings,
+            paths: &paths,
+            frames: &self.frames,
+            thresholds: &self.options.config.thresholds,
+            likely_delay,
+        });
+
+        let root = &request[Request::ROOT];
+        let Some(waterfall) = &root.waterfall else { return };
+        if Arc::strong_count(waterfall) > 1 {
+            waterfall.get_or_init(|| Waterfall::of(&request, &timings, &paths));
+        }
+        let (name, wanted) = (&*self.frames[root.frame].name, self.options.endpoint.as_deref());
+        if root.is_whole() && wanted.is_none_or(|wanted| name.contains(wanted)) {
+            self.periods
+                .entry((wanted == Some(name), self.paths[paths[Request::ROOT]].group))
+                .or_default()
+                .add(root);
+        }
+    }
+}
+
+#[derive(Default)]
+struct Batch {
+    new_frames: Vec<Frame>,
+    /// What [`Request::new`] takes, and [`Observed::likely_delay`].
+    requests: Vec<(Vec<(Span, usize)>, Nanos)>,
+    spans: usize,
+}
+
+/// The reader's end of a [`Tally`].
+pub(crate) struct Counter {
+    batch: Batch,
+    sent_frames: usize,
+    thread: Option<(SyncSender<Batch>, JoinHandle<Tally>)>,
+}
+
+impl Counter {
+    pub fn start(mut tally: Tally) -> Self {
+        let (sender, batches) = sync_channel::<Batch>(QUEUE);
+        let count = move || {
+            for Batch { new_frames, requests, .. } in batches {
+                tally.frames.copy_in(new_frames);
+                requests
+                    .into_iter()
+                    .for_each(|(spans, delay)| tally.add(Request::new(spans), delay));
+            }
+            tally
+        };
+        Self {
+            batch: Batch::default(),
+            sent_frames: 0,
+            thread: Some((sender, std::thread::spawn(count))),
+        }
+    }
+
+    pub fn add(&mut self, spans: Vec<(Span, usize)>, likely_delay: Nanos, frames: &Frames) {
+        self.batch.spans += spans.len();
+        self.batch.requests.push((spans, likely_delay));
+        if self.batch.spans >= BATCH_SPANS {
+            self.send(frames);
+        }
+    }
+
+    fn send(&mut self, frames: &Frames) {
+        let Some((sender, _)) = &self.thread else { return };
+        // A large batch takes the room of many, which bounds the memory that waits.
+        let room = (self.batch.spans / BATCH_SPANS).min(QUEUE);
+        self.batch.new_frames = frames.all()[self.sent_frames..].to_vec();
+        self.sent_frames = frames.all().len();
+        // If the thread has panicked, `finish` passes that on.
+        let _ = (0..room.max(1)).try_for_each(|_| sender.send(std::mem::take(&mut self.batch)));
+    }
+
+    pub fn finish(&mut self, frames: &Frames) -> Tally {
+        self.send(frames);
+        let (sender, thread) = self.thread.take().expect("an analysis is finished once");
+        drop(sender);
+        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
+}
