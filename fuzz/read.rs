@@ -15,7 +15,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         }
         _ => bytes.to_vec(),
     };
-    let mut analysis = Analysis::new(Options { all_findings: true, charts: true, ..Options::default() });
+    let mut analysis =
+        Analysis::new(Options { all_findings: true, charts: true, ..Options::default() });
     if analysis.read("input", input.as_slice()).is_ok() {
         analysis.finish().unwrap();
     }
@@ -23,6 +24,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
 
 /// With checksums that hold, which a fuzzer would not find.
 fn as_chunk(payload: &[u8]) -> Vec<u8> {
-    let frame = [*b"\xf5CNK", (payload.len() as u32).to_le_bytes(), crc32fast::hash(payload).to_le_bytes()].concat();
-    [&spanscope_format::file_header()[..], &frame, &crc32fast::hash(&frame).to_le_bytes(), payload].concat()
+    let frame =
+        [*b"\xf5CNK", (payload.len() as u32).to_le_bytes(), crc32fast::hash(payload).to_le_bytes()]
+            .concat();
+    [&spanscope_format::file_header()[..], &frame, &crc32fast::hash(&frame).to_le_bytes(), payload]
+        .concat()
 }

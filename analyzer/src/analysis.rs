@@ -106,6 +106,7 @@ impl Analysis {
         }
         self.input.warnings.extend(hints::warnings(&summary));
         self.input.notes.extend(hints::notes(&summary, &findings));
+        self.input.notes.extend(hints::sampling(&self.input));
         let tree = summary.tree(&marks);
 
         Ok(Report {

@@ -4,8 +4,8 @@ use spanscope_format::Nanos;
 
 use crate::aggregate::{MAX_PATHS, Summary};
 use crate::model::{MAX_FRAMES, OUTSIDE_SPANS};
-use crate::report::{Finding, Group};
-use crate::text::count;
+use crate::report::{Finding, Group, Input};
+use crate::text::{count, percent};
 
 const NO_SPANS: &str = "most calls ran outside any span, so separate requests can pass for one loop. Add a span \
     per request (for axum, tower-http's `TraceLayer::new_for_http()`), or `#[tracing::instrument]` on the job.";
@@ -41,6 +41,13 @@ pub(crate) fn warnings(summary: &Summary<'_>) -> Vec<String> {
         .filter(|(holds, _)| *holds)
         .map(|(_, text)| text.to_owned())
         .collect()
+}
+
+pub(crate) fn sampling(input: &Input) -> Option<String> {
+    let part = percent(input.spans as f64 / (input.spans + input.sampled_out_spans) as f64);
+    (input.sampled_out_spans > 0).then(|| {
+        format!("{part} of the spans were sampled. Counts and rates are those of the sample.")
+    })
 }
 
 /// What would make them better.

@@ -46,12 +46,20 @@ pub(crate) struct OpenSpan {
 impl OpenSpan {
     #[inline]
     pub fn record(&self, site: SiteId, open: bool, now: impl Fn() -> Nanos) -> SpanRecord {
-        let stay = self.stays.resolve(self.creator, &now).unwrap_or_else(|| Stay {
-            driver: self.creator,
-            first_entry: self.created,
-            last_exit: now(),
-            ..Stay::default()
-        });
+        // Copying a stay that was just written stalls the processor, and few need it.
+        let worked_out;
+        let stay = match self.stays.plain() {
+            Some(stay) => stay,
+            None => {
+                worked_out = self.stays.resolve(self.creator, &now).unwrap_or_else(|| Stay {
+                    driver: self.creator,
+                    first_entry: self.created,
+                    last_exit: now(),
+                    ..Stay::default()
+                });
+                &worked_out
+            }
+        };
         SpanRecord {
             id: self.id,
             parent: self.parent,

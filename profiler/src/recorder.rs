@@ -371,8 +371,14 @@ impl Recorder {
         lineage: &Lineage<impl Fn() -> Option<Id>>,
         change: impl Fn(&mut OpenSpan) -> T,
     ) -> Option<T> {
-        let found = self.open.update(lineage.nearest.as_ref()?, &change);
-        found.or_else(|| self.open.update(&(lineage.nearest_wanted)()?, &change))
+        // With one place that calls it, `change` is inlined.
+        let (mut id, mut is_last_try) = (lineage.nearest.clone()?, false);
+        loop {
+            match self.open.update(&id, &change) {
+                None if !is_last_try => (id, is_last_try) = ((lineage.nearest_wanted)()?, true),
+                found => return found,
+            }
+        }
     }
 
     fn recorded<T>(&self, id: &Id, read: impl FnOnce(&OpenSpan) -> T) -> Option<T> {

@@ -115,6 +115,12 @@ impl Stays {
         self.first.entries > 0 && self.first.driver != creator
     }
 
+    /// What [`Self::resolve`] gives, if one driver has entered the span and left it.
+    #[inline]
+    pub fn plain(&self) -> Option<&Stay> {
+        (!self.has_second && self.first.entries > 0 && self.first.depth == 0).then_some(&self.first)
+    }
+
     /// The entries that make up the span's time, if it was entered. One that is still going on
     /// counts until `now`.
     #[inline]

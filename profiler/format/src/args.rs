@@ -43,6 +43,7 @@ fn shorten(hash: u64) -> ArgHash {
 
 /// The hashed arguments of a span or call.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[repr(align(8))]
 pub struct Args {
     hashes: [ArgHash; Self::CAPACITY],
     len: u8,
