@@ -91,7 +91,8 @@ impl Analysis {
         self.frames.name_lone_tables();
         tally.paths.join_slices();
         let summary = Summary::new(&tally.paths, &self.frames, &self.processes, &self.options)?;
-        let Verdict { mut findings, causes, marks } = tally.rules.verdict(&summary, &self.options);
+        let Verdict { mut findings, causes, marks } =
+            tally.rules.verdict(&summary, self.options.all_findings);
         let reason = |finding: &Finding| {
             self.options.config.reason_to_silence(finding.rule, &finding.endpoint, &finding.subject)
         };

@@ -122,10 +122,11 @@ impl Inputs {
         let narrows = options.endpoint.is_some()
             || options.service.is_some()
             || options.from.or(options.to).is_some();
+        let config = options.config.clone();
         let error = match self.analyze(options) {
             Ok(report) => {
                 report.input.warnings.iter().for_each(crate::tell);
-                return Ok(report.baseline);
+                return Ok(report.baseline.silenced(&config));
             }
             Err(error) => error,
         };
@@ -139,8 +140,8 @@ impl Inputs {
                         file.display()
                     ));
                 }
-                Baseline::from_report(&std::fs::read(file)?)
-                    .with_context(|| file.display().to_string())
+                let saved = Baseline::from_report(&std::fs::read(file)?);
+                Ok(saved.with_context(|| file.display().to_string())?.silenced(&config))
             }
             _ => Err(error),
         }

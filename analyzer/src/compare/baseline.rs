@@ -35,6 +35,8 @@ pub struct Profile {
     pub p50_ms: Estimate,
     pub p99_ms: Estimate,
     pub calls_per_request: Estimate,
+    /// The fraction of its requests that failed.
+    pub errors: Estimate,
     /// Its call tree, each node before its children.
     pub nodes: Vec<Node>,
 }
@@ -86,7 +88,7 @@ pub enum Standing {
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs, reason = "the messages say it")]
 pub enum BaselineError {
-    #[error("the saved report is damaged")]
+    #[error("the saved report is compressed or damaged")]
     Damaged(#[from] serde_json::Error),
     #[error(
         "its baseline has version {0}, and this spanscope reads up to {VERSION}; upgrade spanscope"
@@ -150,6 +152,7 @@ impl Baseline {
                     path.calls.mean(count),
                     Z * path.calls.error(count),
                 ),
+                errors: Estimate::of_fraction(path.errors, count),
                 nodes: nodes.iter().map(node).collect(),
             }
         };

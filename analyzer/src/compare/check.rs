@@ -50,6 +50,13 @@ pub fn check(run: &Baseline, baseline: Option<&Baseline>, config: &Config) -> Ve
             ));
         }
         breaches.extend(diff.endpoints.iter().filter_map(slowdown));
+        // Requests that fail are often quick.
+        for EndpointDiff { name, errors, .. } in
+            diff.endpoints.iter().filter(|it| it.errors.direction == Direction::Up)
+        {
+            let [before, after] = [errors.before, errors.after].map(percent);
+            breaches.push(Breach::new(format!("errors of {name} rose from {before} to {after}")));
+        }
         // Something is always the largest, so a fix makes new hotspots.
         let new = diff.findings.new.iter().filter(|cause| cause.rule != Rule::Hotspot);
         breaches.extend(new.map(|cause| Breach::of("new", cause)));
@@ -67,6 +74,11 @@ fn over_budget(run: &Baseline, budget: &Budget) -> Vec<Breach> {
             "the budget for \"{}\" matches no endpoint; the largest are: {known}",
             printable(wanted)
         ))];
+    }
+    if budget.p50_ms.or(budget.p99_ms).or(budget.calls_per_request).is_none()
+        && budget.forbid.is_empty()
+    {
+        return vec![Breach::new("a budget sets no limit".to_owned())];
     }
     let mut breaches = Vec::new();
     for endpoint in endpoints() {
@@ -87,7 +99,8 @@ fn over_budget(run: &Baseline, budget: &Budget) -> Vec<Breach> {
         }
     }
     let is_forbidden = |it: &&Cause| {
-        it.standing == Standing::Shown && budget.forbid.contains(&it.rule) && applies(&it.endpoint)
+        let least = if is_loop(it.rule) { Standing::Small } else { Standing::Shown };
+        it.standing >= least && budget.forbid.contains(&it.rule) && applies(&it.endpoint)
     };
     breaches
         .extend(run.causes.iter().filter(is_forbidden).map(|cause| Breach::of("forbidden", cause)));
@@ -124,16 +137,16 @@ fn longer_loops(run: &Baseline, baseline: &Baseline, diff: &Diff) -> Vec<Breach>
         .filter(|it| it.calls_per_request.direction == Direction::Up)
         .map(|it| &it.name)
         .collect();
-    let is_longer = |cause: &&Cause| {
-        let before = known.alike(cause).map(|it| it.calls_per_request).reduce(f64::max);
-        before.is_some_and(|before| cause.calls_per_request >= before * LOOP_GROWTH)
+    // A loop can also spread to more requests.
+    let calls = |cause: &Cause| cause.calls_per_request * cause.frequency;
+    let growth = |cause: &Cause| {
+        let (before, after) = (known.alike(cause).map(calls).reduce(f64::max)?, calls(cause));
+        let mut breach = Breach::of("longer", cause);
+        breach.problem += &format!(", from {} to {} calls a request", mean(before), mean(after));
+        (after >= before * LOOP_GROWTH).then_some(breach)
     };
     let loops = run.causes.iter().filter(|it| {
         is_loop(it.rule) && it.standing > Standing::Doubtful && busier.contains(&it.endpoint)
     });
-    loops
-        .filter(|it| known.has(it))
-        .filter(is_longer)
-        .map(|cause| Breach::of("longer", cause))
-        .collect()
+    loops.filter(|it| known.has(it)).filter_map(growth).collect()
 }

@@ -19,13 +19,14 @@ pub use self::causes::Findings;
 pub use self::check::{Breach, check};
 pub use self::identity::identity;
 pub use self::noise::{Change, Direction, Estimate};
-use crate::config::Thresholds;
+use crate::config::{Config, Thresholds};
 
 /// With fewer requests, their spread says nothing, and the least change is half as large again.
 pub const MIN_REQUESTS: u64 = 5;
 /// The tail is mostly the machine's doing, so its intervals must be this many times the least change apart.
 const TAIL_FACTOR: f64 = 5.0;
 const MIN_CALLS: f64 = 0.5;
+const MIN_ERRORS: f64 = 0.01;
 const MAX_FRAMES: usize = 8;
 
 /// What changed between two runs.
@@ -51,6 +52,8 @@ pub struct EndpointDiff {
     pub p50_ms: Change,
     pub p99_ms: Change,
     pub calls_per_request: Change,
+    /// The fraction of its requests that failed.
+    pub errors: Change,
     /// What accounts for a change, the largest first.
     pub frames: Vec<FrameDiff>,
 }
@@ -65,6 +68,19 @@ pub struct FrameDiff {
 }
 
 impl Baseline {
+    /// Makes doubtful what `config` silences. A saved report is not bound by the silences of its day.
+    pub fn silenced(mut self, config: &Config) -> Self {
+        for cause in &mut self.causes {
+            if config
+                .reason_to_silence(cause.rule, &cause.endpoint, &cause.subjects.join("; "))
+                .is_some()
+            {
+                cause.standing = Standing::Doubtful;
+            }
+        }
+        self
+    }
+
     /// Each endpoint of `after`, with the same one here if there is one.
     pub fn pair<'a>(&'a self, after: &'a Self) -> Vec<(Option<&'a Profile>, &'a Profile)> {
         let key = |it: &'a Profile| (it.group, &it.service, identity(&it.name));
@@ -118,6 +134,9 @@ impl EndpointDiff {
                 after.calls_per_request,
                 |a, b| a.value - b.value >= MIN_CALLS,
             ),
+            errors: Change::new(before.errors, after.errors, |a, b| {
+                a.value - b.value >= MIN_ERRORS
+            }),
             frames: Vec::new(),
         };
         if diff.has_changed() {
@@ -126,9 +145,9 @@ impl EndpointDiff {
         diff
     }
 
-    /// Whether a request takes another time, or makes another number of calls.
+    /// Whether a request takes another time, makes another number of calls, or fails at another rate.
     pub fn has_changed(&self) -> bool {
-        [self.p50_ms, self.p99_ms, self.calls_per_request]
+        [self.p50_ms, self.p99_ms, self.calls_per_request, self.errors]
             .iter()
             .any(|it| it.direction != Direction::Unchanged)
     }

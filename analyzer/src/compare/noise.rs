@@ -24,6 +24,11 @@ impl Estimate {
         Self { value, low: value - margin, high: value + margin }
     }
 
+    pub(super) fn of_fraction(part: u64, whole: u64) -> Self {
+        let value = part as f64 / whole as f64;
+        Self::around(value, Z * (value * (1.0 - value) / whole as f64).sqrt())
+    }
+
     /// The number of samples below a percentile is binomial, whatever their distribution.
     pub(super) fn of_percentile(durations: &Distribution, fraction: f64) -> Self {
         let margin = Z * (fraction * (1.0 - fraction) / durations.count() as f64).sqrt();

@@ -69,7 +69,10 @@ fn one_more_query_in_a_loop_fails_however_little_it_costs() {
         names(&[USER, ROLE]),
         "new n-plus-one in GET /a: users WHERE id = ?; roles WHERE id = ?"
     );
-    assert_eq!(names(&[USER, USER]), "longer n-plus-one in GET /a: users WHERE id = ?");
+    assert_eq!(
+        names(&[USER, USER]),
+        "longer n-plus-one in GET /a, from 6 to 12 calls a request: users WHERE id = ?"
+    );
 }
 
 #[test]
@@ -89,4 +92,24 @@ fn a_port_and_a_spelling_are_not_a_part_of_a_name() {
             && same("select a from t", "SELECT a  FROM t")
     );
     assert!(!same("GET /a", "GET /A"));
+}
+
+#[test]
+fn requests_that_are_quick_because_they_fail_do_not_pass() {
+    let run = |request: fn(u64) -> Node| report(every(99, 0, 20, |_, at| request(at))).baseline;
+    let (sound, broken) =
+        (run(|at| server("GET /a", at, at + 50)), run(|at| server("GET /a", at, at + 1).failed()));
+    assert_eq!(problems(&sound, &broken), ["errors of GET /a rose from 0.0% to 100%: "]);
+}
+
+#[test]
+fn a_loop_that_spreads_to_more_requests_is_longer() {
+    let request = |at, calls| {
+        server("GET /a", at, at + 999).with(every(1, at, calls, |_, at| sql(USER, at, at + 1)))
+    };
+    let run = |looping| {
+        report(every(999, 0, 100, |number, at| request(at, if number < looping { 10 } else { 1 })))
+            .baseline
+    };
+    assert!(problems(&run(5), &run(45))[0].contains("from 0.5 to 4.5 calls"));
 }

@@ -16,9 +16,9 @@ use foldhash::HashMap;
 use spanscope_format::{Nanos, Protocol};
 
 use self::partition::Partition;
-use crate::Options;
+
 use crate::aggregate::{PathId, Summary};
-use crate::compare::{Cause, Standing};
+use crate::compare::Cause;
 use crate::config::Thresholds;
 
 use crate::model::{CallShape, Frames, NodeId, Request};
@@ -120,7 +120,7 @@ impl Rules {
         }
     }
 
-    pub fn verdict(&self, summary: &Summary<'_>, options: &Options) -> Verdict {
+    pub fn verdict(&self, summary: &Summary<'_>, all_findings: bool) -> Verdict {
         let mut candidates = self.loops.candidates(summary);
         candidates.extend(self.single_item_jobs.candidates(summary));
         candidates.extend(self.repeated_call.candidates(summary));
@@ -142,22 +142,14 @@ impl Rules {
         }
         candidates.extend(self.queues.candidates(summary));
         candidates.extend(self.data.candidates(summary));
-        let mut verdict = arbiter::decide(candidates, summary, options.all_findings);
+        let mut verdict = arbiter::decide(candidates, summary, all_findings);
         for observation in
             queues::observations(summary).into_iter().chain(self.data.observations(summary))
         {
             verdict.causes.push(Cause::of_observation(&observation));
             verdict.findings.push(observation);
         }
-        for cause in &mut verdict.causes {
-            if options
-                .config
-                .reason_to_silence(cause.rule, &cause.endpoint, &cause.subjects.join("; "))
-                .is_some()
-            {
-                cause.standing = Standing::Doubtful;
-            }
-        }
+
         verdict
     }
 }

@@ -37,6 +37,12 @@ impl Check {
         let baseline = self.baseline.map(|_| earlier.baseline(options.clone())).transpose()?;
         let breaches = check(&run, baseline.as_ref(), &options.config);
 
+        for (_, endpoint) in
+            baseline.iter().flat_map(|baseline| run.pair(baseline)).filter(|(own, _)| own.is_none())
+        {
+            crate::tell(format_args!("{} is in the baseline, but not in this run", endpoint.name));
+        }
+
         let budgets = options.config.budget.len() as u64;
         let measures = Vec::from_iter(
             [

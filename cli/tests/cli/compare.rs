@@ -98,8 +98,10 @@ fn each_budget_fails_just_above_its_limit() {
         ("endpoint = 'GET /orders'\ncalls_per_request = 11", "is 12, over its budget of 11"),
         ("forbid = ['n-plus-one']", "forbidden n-plus-one in GET /orders"),
         ("forbid = ['n-plus-one']\n[[silence]]\nrule = 'n-plus-one'\nreason = 'known'", "Passed"),
+        ("", "sets no limit"),
         ("endpoint = '/orders'", "matches no endpoint; the largest are: GET /orders"),
     ];
+    sandbox.run(&["report", "slow.json", "--format=json", "-o", "saved.json"]);
     for (budget, expected) in cases {
         sandbox.write("spanscope.toml", format!("[[budget]]\n{budget}"));
         let (status, text) = check(&sandbox, &["slow.json"]);
@@ -107,6 +109,7 @@ fn each_budget_fails_just_above_its_limit() {
             text.contains(expected) && status == i32::from(expected != "Passed"),
             "{budget}: {text}"
         );
+        assert_eq!(check(&sandbox, &["saved.json"]), (status, text));
     }
 }
 

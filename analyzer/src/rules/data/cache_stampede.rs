@@ -30,6 +30,7 @@ struct Load {
     path: PathId,
     lookup: PathId,
     is_transparent: bool,
+    is_inferred: bool,
 }
 
 /// Sums over the loads that another made needless.
@@ -50,7 +51,10 @@ pub(super) struct CacheStampede {
 impl CacheStampede {
     pub fn observe(&mut self, mut calls: Vec<Call<'_>>, seen: &Observed<'_>) {
         calls.sort_by_key(|call| call.span.start);
-        let writes = calls.iter().filter(|call| call.shape.effect == Effect::Write);
+        let verb = |call: &Call<'_>| {
+            seen.frames[call.span.frame].name.split(' ').next().unwrap_or_default()
+        };
+        let writes = calls.iter().filter(|call| call.shape.has_key && verb(call).contains("SET"));
         let filled: HashMap<ArgHash, Nanos> =
             writes.filter_map(|call| Some((call.key()?, call.span.start))).collect();
         let mut miss: Option<(ArgHash, Call<'_>)> = None;
@@ -82,6 +86,7 @@ impl CacheStampede {
                     path: call.path,
                     lookup: lookup.path,
                     is_transparent: seen.is_plain_read(call.id),
+                    is_inferred: lookup.span.rows.is_none(),
                 });
             }
         }
@@ -124,6 +129,9 @@ impl CacheStampede {
         whole.digest();
         let candidate = |(anchor, sums): (PathId, Followers)| {
             let (confidence, reason) = match sums.example.is_transparent {
+                true if sums.example.is_inferred => {
+                    (Confidence::Medium, "the reply is not recorded, but the key is set afterwards")
+                }
                 true => (Confidence::High, "the key and all arguments are seen, and are the same"),
                 false => (
                     Confidence::Low,

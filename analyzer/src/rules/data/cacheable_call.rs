@@ -24,6 +24,10 @@ const MAX_WRITES: f64 = 0.05;
 const LIVE_WORDS: &[&str] =
     &["current", "health", "healthz", "now", "ping", "poll", "ready", "status", "time"];
 
+/// Such a call is about whoever a header names.
+const PERSONAL_WORDS: &[&str] =
+    &["account", "basket", "cart", "inbox", "me", "mine", "my", "profile", "self", "whoami"];
+
 #[derive(Default)]
 struct Reads {
     /// By a hash of the arguments, the size of the last answer.
@@ -98,11 +102,16 @@ impl Reads {
         }
         let protocol = frame.call()?.protocol;
         let live_words = if protocol == Protocol::Sql { &["current", "now"] } else { LIVE_WORDS };
+        let has_any =
+            |known: &[&str]| words(&frame.name).iter().any(|word| known.contains(&word.as_str()));
         let written: u64 = resources(frame).iter().filter_map(|name| writes.get(name)).sum();
         let (confidence, reason) = if written as f64 > path.count() as f64 * MAX_WRITES {
             (Confidence::Low, "what it reads is also written often")
-        } else if words(&frame.name).iter().any(|word| live_words.contains(&word.as_str())) {
+        } else if has_any(live_words) {
             (Confidence::Low, "its answer seems to depend on the time")
+        } else if protocol == Protocol::Http && !frame.name.contains('{') && has_any(PERSONAL_WORDS)
+        {
+            (Confidence::Low, "its answer seems to depend on who asks")
         } else if matches!(protocol, Protocol::Rpc | Protocol::Other) {
             (Confidence::Low, "the span's fields repeat, but may not be all arguments")
         } else {
@@ -122,7 +131,7 @@ impl Reads {
                 counted(self.answers.len() as u64, "set"),
                 percent(hit_rate)
             ),
-            fix: "If the answer may be a little old, keep it in the process, by its arguments."
+            fix: "If the answer may be a little old, and does not depend on who asks (a header, a session), keep it in the process, by its arguments."
                 .to_owned(),
             ..Candidate::of_path(Rule::CacheableCall, anchor, confidence, reason, summary)
         };

@@ -87,7 +87,15 @@ impl Sweeps {
         let has_filter = text
             .split_once(" where ")
             .is_some_and(|(_, filter)| filter.contains(" = ?") || filter.contains(" in ( ?"));
-        if !has_filter {
+        // Tables by year or month are read for a period, and no key would spare them.
+        let is_year = |digits: &str| {
+            digits.len() >= 4 && (digits.starts_with("19") || digits.starts_with("20"))
+        };
+        let mut stem_numbers = text.split(" { n }").next()?.rsplit(' ').next()?.split('_');
+        if !has_filter
+            || self.tables.iter().all(|it| is_year(&it.to_string()))
+            || stem_numbers.any(is_year)
+        {
             return None;
         }
         let mut candidate = Candidate {
@@ -97,7 +105,7 @@ impl Sweeps {
             calls: self.calls,
             saving: Some(self.saving),
             saving_is_upper_bound: true,
-            fix: "Pass the shard key and ask one table. If the key is not known, keep a table that maps this value to it.".to_owned(),
+            fix: "Pass the shard key and ask one table. If the key is not known, keep a table that maps this value to it. If all are needed, ask them in one UNION ALL.".to_owned(),
             ..Candidate::of_path(Rule::ShardScatter, anchor, Confidence::High, "one statement visits table after table", summary)
         };
         let (tables, time) = (

@@ -98,6 +98,10 @@ fn lookups_by_key_and_exports_are_no_scatter_and_a_lone_table_keeps_its_name() {
         NPlusOne
     );
     assert_eq!(found(ShardScatter, &lookups(0..8, |_| String::new())), []);
+    assert_eq!(found(ShardScatter, &lookups(2019..2025, |_| "WHERE id = 1".to_owned())), []);
+    let months = (1..13)
+        .map(|month| (query(&format!("SELECT a FROM sales_2024_{month:02} WHERE id = 1")), 2));
+    assert_eq!(found(ShardScatter, &report([in_turn(0, months)])), []);
     assert_eq!(&*lookups([7], |_| String::new()).statements[0].text, "SELECT * FROM orders_07");
 }
 
@@ -165,7 +169,22 @@ fn reads_that_vary_change_or_hide_their_arguments_are_not() {
         requests(40, |_| (http("GET", "/health", 0, 0), 10)),
         requests(80, |at| (if at % 4 == 0 { query("UPDATE t SET a = 1") } else { sum("1") }, 10)),
         requests(10, |_| (sum("1"), 10)),
+        requests(40, |_| (sum("%(b)s"), 10)),
+        requests(40, |_| (http("GET", "/v1/me", 0, 0), 10)),
+        requests(40, |_| (http("GET", "/search?q=REDACTED", 0, 0), 10)),
     ] {
         assert_eq!(found(CacheableCall, &report), []);
     }
+}
+
+#[test]
+fn a_key_that_is_only_touched_afterwards_was_not_missed() {
+    let calls = || {
+        [
+            (redis("GET session:a", 0, 0), 1),
+            (query("SELECT * FROM t"), 48),
+            (redis("EXPIRE session:a 60", 0, 0), 1),
+        ]
+    };
+    assert!(!report(every(1, 0, 5, |_, at| in_turn(at, calls()))).has(CacheStampede));
 }

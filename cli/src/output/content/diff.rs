@@ -49,10 +49,13 @@ fn write_endpoint(page: &mut dyn Layout, endpoint: &EndpointDiff) {
         ("p50", endpoint.p50_ms, duration),
         ("p99", endpoint.p99_ms, duration),
         ("calls", endpoint.calls_per_request, mean),
+        ("errors", endpoint.errors, percent),
     ];
     // The rate of a few requests is only their duration again.
     let is_few = before.min(after) < MIN_REQUESTS;
-    for (label, change, show) in figures.into_iter().skip(is_few.into()) {
+    for (label, change, show) in
+        figures.into_iter().skip(is_few.into()).filter(|(_, it, _)| it.before + it.after > 0.0)
+    {
         page.fact(&Fact::new(
             label,
             Kind::Prose,
@@ -84,6 +87,9 @@ fn verdict(change: Change) -> String {
     let ratio = change.after / change.before;
     match change.direction {
         Direction::Unchanged if change.after == change.before => "unchanged".to_owned(),
+        Direction::Unchanged if !(0.5..2.0).contains(&ratio) => {
+            "too few requests to tell".to_owned()
+        }
         Direction::Unchanged => "unchanged (within noise)".to_owned(),
         Direction::Up if change.before == 0.0 => "up".to_owned(),
         Direction::Up => format!("up {}", percent(ratio - 1.0)),

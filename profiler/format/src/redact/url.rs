@@ -89,6 +89,9 @@ pub(super) fn read_query(query: &str, hasher: &ArgHasher, details: &mut Details)
     for pair in query.split('&').filter(|pair| !pair.is_empty()) {
         let (key, value) = pair.split_once('=').unwrap_or(("", pair));
         details.args.push(hasher.text(value));
+        // Another tracer has removed it.
+        details.args.unseen |=
+            ["?", "*", "redacted"].iter().any(|mark| value.eq_ignore_ascii_case(mark));
         let earlier = if last_key.replace(key) == Some(key) { items } else { 0 };
         items = earlier + 1 + (value.matches(',').count() + value.matches("%2C").count()) as u64;
         details.batch = details.batch.max((items > 2).then_some(items));

@@ -205,6 +205,18 @@ fn append(pieces: &mut Vec<Piece>, mut piece: Piece) {
     {
         piece.kind = Kind::Literal;
     }
+    // `%(name)s`, from Python's drivers
+    if let [.., percent, open, _, close] = pieces.as_slice()
+        && piece.is("s")
+        && !piece.after_space
+        && percent.is("%")
+        && open.is("(")
+        && close.is(")")
+    {
+        pieces.truncate(pieces.len() - 3);
+        pieces.last_mut().into_iter().for_each(|percent| percent.kind = Kind::Placeholder);
+        return;
+    }
     let joined = before(1).filter(|_| !piece.after_space).and_then(|last| match piece.kind {
         // `0XFF`, `1_000`, `12ab`
         Kind::Word | Kind::Literal if last.kind == Kind::Literal && is_numeric(&last.text) => {
