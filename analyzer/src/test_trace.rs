@@ -166,7 +166,7 @@ pub fn streamed_report(slice_spans: usize, roots: impl IntoIterator<Item = Node>
     let parents: std::collections::HashSet<_> = records.iter().map(|it| it.parent).collect();
     let opening = |whole: &Linked| {
         let span = Span { end: whole.span.start, ..whole.span.clone() };
-        Linked { span, state: State::Open { running: true, suspended: false }, ..whole.clone() }
+        Linked { span, state: State::Open { running: false, suspended: true }, ..whole.clone() }
     };
     records
         .extend(Vec::from_iter(records.iter().filter(|it| parents.contains(&it.id)).map(opening)));

@@ -28,7 +28,13 @@ pub(crate) fn mark_stages(request: &mut Request) {
             request.children(parent).filter(is_long_lived).filter(|id| repeats(request, *id));
         let stages: Vec<(NodeId, Nanos)> = stages.map(|id| (id, work(request, id))).collect();
         let Some(&(limit, _)) = stages.iter().max_by_key(|(_, work)| *work) else { continue };
-        if !is_pipeline(request, &stages) {
+        // A slice has no last turn to go by, so there a stage that idles beside the limit is enough.
+        let idles = |&(id, work): &(NodeId, Nanos)| {
+            request[id].goes_on
+                && request[id].frame != request[limit].frame
+                && work * 5 < request[id].duration() * 4
+        };
+        if !stages.iter().any(idles) && !is_pipeline(request, &stages) {
             continue;
         }
         for (id, work) in stages {

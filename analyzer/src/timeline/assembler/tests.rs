@@ -66,3 +66,14 @@ fn an_endless_worker_hands_on_its_jobs() {
         [("job", 300)]
     );
 }
+
+#[test]
+fn a_stage_that_waits_does_not_bound_the_saving_in_any_slice() {
+    let (pages, end) = pages(2, &vec![vec![(0, 9); 20]; 100]);
+    let writes = every(200, 202, 100, |_, at| span("store", at, at + 2));
+    let job = [span("sync", 1, end + 2)
+        .with([span("read", 2, end).with(pages), span("write", 2, end + 2).with(writes)])];
+    let [whole, sliced] = [report(job.clone()), streamed_report(500, job)]
+        .map(|it| it.findings[0].saving_ms.unwrap());
+    assert!((sliced / whole - 1.0).abs() < 0.03, "{sliced} of {whole}");
+}
