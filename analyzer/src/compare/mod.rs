@@ -81,6 +81,12 @@ impl Baseline {
         self
     }
 
+    /// The names of the endpoints that `other` lacks.
+    pub fn only_here(&self, other: &Self) -> Vec<Arc<str>> {
+        let unpaired = other.pair(self).into_iter().filter(|(twin, _)| twin.is_none());
+        unpaired.map(|(_, it)| it.name.clone()).collect()
+    }
+
     /// Each endpoint of `after`, with the same one here if there is one.
     pub fn pair<'a>(&'a self, after: &'a Self) -> Vec<(Option<&'a Profile>, &'a Profile)> {
         let key = |it: &'a Profile| (it.group, &it.service, identity(&it.name));
@@ -92,24 +98,17 @@ impl Baseline {
 impl Diff {
     /// Compares them per request, so their lengths may differ.
     pub fn new(before: &Baseline, after: &Baseline, thresholds: &Thresholds) -> Self {
-        let unpaired = |pairs: &[(Option<&Profile>, &Profile)]| {
-            pairs
-                .iter()
-                .filter(|(other, _)| other.is_none())
-                .map(|(_, it)| it.name.clone())
-                .collect()
-        };
-        let pairs = before.pair(after);
         Self {
             schema: 1,
-            endpoints: pairs
+            endpoints: before
+                .pair(after)
                 .iter()
                 .filter_map(|(before, after)| {
                     Some(EndpointDiff::new((*before)?, after, thresholds))
                 })
                 .collect(),
-            only_before: unpaired(&after.pair(before)),
-            only_after: unpaired(&pairs),
+            only_before: before.only_here(after),
+            only_after: after.only_here(before),
             findings: Findings::new(before, after),
         }
     }

@@ -225,8 +225,13 @@ fn effect_by_verb(name: &str) -> Effect {
     known.unwrap_or(Effect::Unknown)
 }
 
+/// Whether a name has one of these words, in any case style.
+pub(crate) fn has_word(name: &str, known: &[&str]) -> bool {
+    words(name).iter().any(|word| known.contains(&word.as_str()))
+}
+
 /// The lower-case words of a name in any case style.
-pub(crate) fn words(name: &str) -> Vec<String> {
+fn words(name: &str) -> Vec<String> {
     let mut spaced = String::with_capacity(name.len() + 8);
     let mut after_small_letter = false;
     for character in name.chars() {

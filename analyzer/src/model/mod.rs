@@ -5,7 +5,7 @@ mod frame;
 mod request;
 mod span;
 
-pub(crate) use call::{CallShape, Effect, fingerprint, words};
+pub(crate) use call::{CallShape, Effect, fingerprint, has_word};
 pub(crate) use frame::{Frame, FrameId, Frames, MAX_FRAMES, OUTSIDE_SPANS, Role, Wait};
 pub(crate) use request::{NodeId, Request, Stage};
 pub(crate) use span::{Clocked, Span, Stack, are_serial, covered};

@@ -11,7 +11,7 @@ use spanscope_format::{Driver, Nanos};
 use super::candidate::Candidate;
 use super::{Observed, TRIP};
 use crate::aggregate::{PathId, Summary};
-use crate::model::{Effect, Request, Role, words};
+use crate::model::{Effect, Request, Role, has_word};
 use crate::report::{Confidence, Rule};
 use crate::sql::batched_statements;
 use crate::text::{count, mean};
@@ -90,9 +90,7 @@ impl Jobs {
         let (root, frame) = (&summary.paths[endpoint], summary.frame(endpoint));
         let (confidence, reason) = if self.dequeuing * 2 > self.single.len() {
             (Confidence::High, "each job takes one item from a queue")
-        } else if frame.role == Role::Consumer
-            || words(&frame.name).iter().any(|word| ITEM_WORDS.contains(&word.as_str()))
-        {
+        } else if frame.role == Role::Consumer || has_word(&frame.name, ITEM_WORDS) {
             (Confidence::Medium, "each job writes single rows, but no queue is seen")
         } else {
             (Confidence::Low, "the jobs may be the requests of a load test")

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use spanscope_format::Nanos;
 
 use super::forest::Forest;
-use crate::model::{Clocked, Frames, Role, Span, covered, words};
+use crate::model::{Clocked, Frames, Role, Span, covered, has_word};
 
 const MIN_JOBS: usize = 5;
 /// A span that is only idle must last this long to be taken for a loop.
@@ -30,9 +30,7 @@ impl Candidates<'_> {
     }
 
     fn is_named_as_loop(&self, at: usize) -> bool {
-        words(&self.frames[self.span(at).frame].name)
-            .iter()
-            .any(|word| LOOP_WORDS.contains(&word.as_str()))
+        has_word(&self.frames[self.span(at).frame].name, LOOP_WORDS)
     }
 
     /// Below a span that is not named as a loop, an idle child is the stage of a job.

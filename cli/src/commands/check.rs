@@ -37,10 +37,8 @@ impl Check {
         let baseline = self.baseline.map(|_| earlier.baseline(options.clone())).transpose()?;
         let breaches = check(&run, baseline.as_ref(), &options.config);
 
-        for (_, endpoint) in
-            baseline.iter().flat_map(|baseline| run.pair(baseline)).filter(|(own, _)| own.is_none())
-        {
-            crate::tell(format_args!("{} is in the baseline, but not in this run", endpoint.name));
+        for name in baseline.iter().flat_map(|baseline| baseline.only_here(&run)) {
+            crate::tell(format_args!("{name} is in the baseline, but not in this run"));
         }
 
         let budgets = options.config.budget.len() as u64;

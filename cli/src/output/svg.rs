@@ -48,13 +48,7 @@ pub fn render_diff(
         let earlier = earlier.map(|it| {
             if EndpointDiff::new(it, later, thresholds).has_changed() { it } else { later }
         });
-        let mut was = HashMap::<String, f64>::new();
-        earlier
-            .into_iter()
-            .flat_map(|it| stacks_of(it, identity))
-            .for_each(|(key, time)| *was.entry(key).or_default() += time);
-        let mut is = HashMap::<String, f64>::new();
-        stacks_of(later, identity).for_each(|(key, time)| *is.entry(key).or_default() += time);
+        let (was, is) = (earlier.map(times_of).unwrap_or_default(), times_of(later));
         for ((key, time), (stack, _)) in stacks_of(later, identity)
             .zip(stacks_of(later, stacks::frame))
             .filter(|((_, time), _)| *time > 0.0)
@@ -72,6 +66,13 @@ pub fn render_diff(
         "Widths: after. Red: slower. Blue: quicker.",
         None,
     )
+}
+
+/// Own time by the identity of its stack, which several nodes can share.
+fn times_of(profile: &Profile) -> HashMap<String, f64> {
+    let mut times = HashMap::new();
+    stacks_of(profile, identity).for_each(|(key, time)| *times.entry(key).or_default() += time);
+    times
 }
 
 fn stacks_of(profile: &Profile, name: fn(&str) -> String) -> impl Iterator<Item = (String, f64)> {

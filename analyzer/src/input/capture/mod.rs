@@ -228,14 +228,16 @@ impl Capture {
 
     fn mark_crowding(&mut self) {
         let latest = &mut self.assembler.waiting[self.older_spans..];
-        let is_statement = |span: &Span| span.is_timed_by_driver();
+
         let (mut first, mut last, mut total, mut count) = (Nanos::MAX, Nanos::ZERO, Nanos::ZERO, 0);
-        for span in latest.iter().map(|linked| &linked.span).filter(|span| is_statement(span)) {
+        for span in
+            latest.iter().map(|linked| &linked.span).filter(|span| span.is_timed_by_driver())
+        {
             (first, last) = (first.min(span.start), last.max(span.end));
             (total, count) = (total + span.duration(), count + 1);
         }
         if count > 4 && last - first <= (total * 2).max(CROWDED_INTERVAL * count) {
-            let statements = latest.iter_mut().filter(|linked| is_statement(&linked.span));
+            let statements = latest.iter_mut().filter(|linked| linked.span.is_timed_by_driver());
             statements.for_each(|linked| linked.span.clocked = Clocked::ByDriver { crowded: true });
         }
     }

@@ -8,7 +8,7 @@ use spanscope_format::{Nanos, Protocol};
 
 use super::Call;
 use crate::aggregate::{PathId, Summary};
-use crate::model::{Effect, Frame, words};
+use crate::model::{Effect, Frame, has_word};
 use crate::report::{Confidence, Rule};
 use crate::rules::candidate::Candidate;
 use crate::rules::{COSTLY_CALL, Observed};
@@ -102,14 +102,15 @@ impl Reads {
         }
         let protocol = frame.call()?.protocol;
         let live_words = if protocol == Protocol::Sql { &["current", "now"] } else { LIVE_WORDS };
-        let has_any =
-            |known: &[&str]| words(&frame.name).iter().any(|word| known.contains(&word.as_str()));
+
         let written: u64 = resources(frame).iter().filter_map(|name| writes.get(name)).sum();
         let (confidence, reason) = if written as f64 > path.count() as f64 * MAX_WRITES {
             (Confidence::Low, "what it reads is also written often")
-        } else if has_any(live_words) {
+        } else if has_word(&frame.name, live_words) {
             (Confidence::Low, "its answer seems to depend on the time")
-        } else if protocol == Protocol::Http && !frame.name.contains('{') && has_any(PERSONAL_WORDS)
+        } else if protocol == Protocol::Http
+            && !frame.name.contains('{')
+            && has_word(&frame.name, PERSONAL_WORDS)
         {
             (Confidence::Low, "its answer seems to depend on who asks")
         } else if matches!(protocol, Protocol::Rpc | Protocol::Other) {
