@@ -1,18 +1,17 @@
 //! Where the host's threads leave records for the writer.
 
 use std::mem;
-use std::sync::Mutex;
+
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use foldhash::HashMap;
 use spanscope_format::{
     Backend, Driver, Field, Nanos, SiteId, SpanEncoder, SpanId, SpanRecord, StackId,
 };
-use tracing::Metadata;
 
 use crate::admission::{Admission, Pressure};
-use crate::fields::FieldTexts;
-use crate::{BriefLock, lock, thread};
+use crate::brief_lock::{self, BriefLock};
+use crate::texts::FieldTexts;
+use crate::thread;
 
 /// Threads take these in turn. A fixed set needs no thread-local destructor, and does not grow
 /// with the number of threads that have lived.
@@ -21,8 +20,6 @@ const BUFFERS: usize = 128;
 const STEP_BYTES: usize = 4 << 10;
 /// With this much waiting, the writer is woken before its time.
 const WAKE_BYTES: usize = 256 << 10;
-
-type Site = &'static Metadata<'static>;
 
 /// What a group of raw fields belongs to.
 #[derive(Clone, Copy, Debug)]
@@ -57,14 +54,15 @@ pub(crate) struct Outcome {
 #[derive(Default)]
 pub(crate) struct Batch {
     pub spans: Vec<u8>,
-    pub sites: Vec<(SiteId, Site)>,
+    /// By id, whether `spans` has one of that site.
+    has_site: Vec<bool>,
     pub follows: Vec<(SpanId, SpanId)>,
     pub dropped: u64,
     pub sampled_out: u64,
     /// Fields wait here unredacted. Each owner has the number of its entries in `fields`, and each
     /// of those the length of its part of `text`.
     owners: Vec<(Owner, Option<StackId>, usize)>,
-    fields: Vec<(Field, usize)>,
+    fields: Vec<(Field, u32)>,
     text: Vec<u8>,
     /// How much of it the backlog counts.
     charged: usize,
@@ -80,14 +78,28 @@ impl Batch {
             + size_of_val(self.follows.as_slice())
     }
 
+    pub fn sites(&self) -> impl Iterator<Item = SiteId> {
+        (0..).zip(&self.has_site).filter_map(|(id, is_used)| is_used.then_some(SiteId(id)))
+    }
+
+    #[inline(always)]
+    fn note_site(&mut self, site: SiteId) {
+        let at = site.0 as usize;
+        if at >= self.has_site.len() {
+            self.has_site.resize(at + 1, false);
+        }
+        self.has_site[at] = true;
+    }
+
     pub fn for_each_owner(
         &self,
         mut visit: impl FnMut(Owner, Option<StackId>, &mut dyn Iterator<Item = (Field, &str)>),
     ) {
-        let mut text = self.text.as_slice();
+        let mut rest = str::from_utf8(&self.text).unwrap_or_default();
         let mut fields = self.fields.iter().map(|&(field, length)| {
-            let bytes = text.split_off(..length).unwrap_or_default();
-            (field, str::from_utf8(bytes).unwrap_or_default())
+            let text;
+            (text, rest) = rest.split_at_checked(length as usize).unwrap_or_default();
+            (field, text)
         });
         for &(owner, stack, count) in &self.owners {
             let mut own = fields.by_ref().take(count);
@@ -108,7 +120,7 @@ impl Batch {
         recycle(&mut self.owners);
         recycle(&mut self.fields);
         recycle(&mut self.text);
-        self.sites.clear();
+        self.has_site.fill(false);
         (self.dropped, self.sampled_out, self.charged) = (0, 0, 0);
     }
 }
@@ -119,10 +131,6 @@ pub(crate) struct Buffer {
     /// Spans go to the batch a step at a time. Its memory was last in the writer's cache, and
     /// fetching it line by line would cost more than the encoding.
     encoder: SpanEncoder,
-    /// Counts batches, so that each lists the sites it uses.
-    round: u64,
-    /// For each site's address, its id and the last round that listed it.
-    sites: HashMap<usize, (SiteId, u64)>,
 }
 
 #[derive(Default)]
@@ -130,8 +138,7 @@ pub(crate) struct Buffer {
 struct Padded(BriefLock<Buffer>);
 
 pub(crate) struct Buffers {
-    buffers: Box<[Padded]>,
-    site_ids: Mutex<HashMap<usize, SiteId>>,
+    buffers: Box<[Padded; BUFFERS]>,
     backlog: AtomicUsize,
     max_backlog: usize,
 }
@@ -146,12 +153,7 @@ pub(crate) enum Wake {
 
 impl Buffers {
     pub fn new(max_backlog: usize) -> Self {
-        Self {
-            buffers: std::iter::repeat_with(Padded::default).take(BUFFERS).collect(),
-            site_ids: Mutex::default(),
-            backlog: AtomicUsize::new(0),
-            max_backlog,
-        }
+        Self { buffers: brief_lock::boxed_array(), backlog: AtomicUsize::new(0), max_backlog }
     }
 
     #[inline]
@@ -163,10 +165,11 @@ impl Buffers {
         }
     }
 
-    /// The exact size of all that waits. Only the writer asks, since it visits every buffer.
-    pub fn waiting_bytes(&self) -> usize {
-        let buffers = self.buffers.iter().map(|buffer| buffer.0.lock());
-        buffers.map(|buffer| buffer.batch.bytes() + buffer.encoder.bytes().len()).sum()
+    /// The exact size of all that waits, unless more is being added. Only the writer asks, since it
+    /// visits every buffer.
+    pub fn waiting_bytes(&self) -> Option<usize> {
+        let bytes = |buffer: &Buffer| buffer.batch.bytes() + buffer.encoder.bytes().len();
+        self.buffers.iter().map(|buffer| buffer.0.try_lock().map(|buffer| bytes(&buffer))).sum()
     }
 
     pub fn is_worth_writing(&self) -> bool {
@@ -177,25 +180,21 @@ impl Buffers {
         WAKE_BYTES.min(self.max_backlog / 8).max(1)
     }
 
-    #[inline]
-    pub fn push_span(&self, site: Site, record: impl FnOnce(SiteId) -> SpanRecord) -> Wake {
-        self.append(|buffer| {
-            let address = std::ptr::from_ref(site).addr();
-            let known = buffer.sites.entry(address);
-            let (id, listed) = known.or_insert_with(|| (self.site_id(address), u64::MAX));
-            if mem::replace(listed, buffer.round) != buffer.round {
-                buffer.batch.sites.push((*id, site));
-            }
-
-            buffer.encoder.push(&record(*id));
-            if buffer.encoder.bytes().len() >= STEP_BYTES {
-                buffer.encoder.move_to(&mut buffer.batch.spans);
-            }
-        })
+    #[inline(always)]
+    pub fn push_span(&self, record: impl FnOnce() -> SpanRecord) -> Wake {
+        let buffer = &mut *self.own_buffer().lock();
+        let record = record();
+        buffer.batch.note_site(record.site);
+        buffer.encoder.push(&record);
+        if buffer.encoder.bytes().len() < STEP_BYTES {
+            return Wake::InItsTime;
+        }
+        buffer.encoder.move_to(&mut buffer.batch.spans);
+        self.charge(&mut buffer.batch)
     }
 
     pub fn push_fields(&self, owner: Owner, stack: Option<StackId>, texts: &FieldTexts) -> Wake {
-        self.append(|Buffer { batch, .. }| {
+        self.append(|batch| {
             batch.owners.push((owner, stack, texts.fields.len()));
             batch.fields.extend_from_slice(&texts.fields);
             batch.text.extend_from_slice(&texts.text);
@@ -203,32 +202,33 @@ impl Buffers {
     }
 
     pub fn push_follows(&self, span: SpanId, cause: SpanId) -> Wake {
-        self.append(|buffer| buffer.batch.follows.push((span, cause)))
+        self.append(|batch| batch.follows.push((span, cause)))
     }
 
     pub fn count_left_out(&self, admission: Admission) -> Wake {
-        self.append(|Buffer { batch, .. }| {
+        self.append(|batch| {
             batch.dropped += u64::from(admission == Admission::Dropped);
             batch.sampled_out += u64::from(admission == Admission::SampledOut);
         })
     }
 
-    #[cold]
-    fn site_id(&self, address: usize) -> SiteId {
-        let mut ids = lock(&self.site_ids);
-        let next = SiteId(ids.len() as u32);
-        *ids.entry(address).or_insert(next)
+    #[inline(always)]
+    fn own_buffer(&self) -> &BriefLock<Buffer> {
+        &self.buffers[thread::number() as usize % BUFFERS].0
     }
 
-    #[inline]
-    fn append(&self, write: impl FnOnce(&mut Buffer)) -> Wake {
-        let mut buffer = self.buffers[thread::number() as usize % BUFFERS].0.lock();
-        write(&mut buffer);
-        let uncharged = buffer.batch.bytes() - buffer.batch.charged;
+    fn append(&self, write: impl FnOnce(&mut Batch)) -> Wake {
+        let batch = &mut self.own_buffer().lock().batch;
+        write(batch);
+        self.charge(batch)
+    }
+
+    fn charge(&self, batch: &mut Batch) -> Wake {
+        let uncharged = batch.bytes() - batch.charged;
         if uncharged < STEP_BYTES {
             return Wake::InItsTime;
         }
-        buffer.batch.charged += uncharged;
+        batch.charged += uncharged;
         let before = self.backlog.fetch_add(uncharged, Relaxed);
         let crossed = (before..before + uncharged).contains(&(self.wake_bytes() - 1));
         if crossed { Wake::Now } else { Wake::InItsTime }
@@ -237,12 +237,10 @@ impl Buffers {
     /// Swaps every buffer's batch with its spare. They count as backlog until [`Self::release`].
     pub fn collect(&self, spares: &mut Vec<Batch>) {
         spares.resize_with(BUFFERS, Batch::default);
-        for (buffer, spare) in self.buffers.iter().zip(spares) {
-            let buffer = &mut *buffer.0.lock();
+        brief_lock::visit_all(self.buffers.iter().map(|buffer| &buffer.0), |at, buffer| {
             buffer.encoder.finish(&mut buffer.batch.spans);
-            mem::swap(&mut buffer.batch, spare);
-            buffer.round += 1;
-        }
+            mem::swap(&mut buffer.batch, &mut spares[at]);
+        });
     }
 
     pub fn release(&self, batches: &mut [Batch]) {

@@ -8,10 +8,10 @@ use tracing_subscriber::registry::{LookupSpan, Registry};
 
 use crate::fields::FieldPolicy;
 use crate::filter::SpanSelection;
-use crate::layer::ProfilerLayer;
+
 use crate::output::Output;
 use crate::recorder::Recorder;
-use crate::{exit, install, warn, writer};
+use crate::{exit, install, layer, warn, writer};
 
 /// The profiler's settings.
 ///
@@ -92,7 +92,10 @@ impl Builder {
 
     /// Does what [`init`](crate::init) does, with these settings.
     pub fn init(self) -> Handle {
-        self.init_with(install::log_filter(), install::log_layer())
+        self.install(|recorder| {
+            let (filter, logs) = (install::log_filter(), install::log_layer());
+            install::set_global(filter, logs, install::confine_logs, recorder)
+        })
     }
 
     /// Does what [`init_with`](crate::init_with) does, with these settings.
@@ -101,8 +104,12 @@ impl Builder {
         F: Filter<Registry> + Layer<Registry> + Send + Sync,
         L: Layer<Registry> + Send + Sync,
     {
+        self.install(|recorder| install::set_global(filter, layers, L::with_filter, recorder))
+    }
+
+    fn install<E>(self, set_global: impl FnOnce(Option<Arc<Recorder>>) -> Result<(), E>) -> Handle {
         let handle = Handle(self.start());
-        if install::set_global(filter, layers, handle.0.clone()).is_err() {
+        if set_global(handle.0.clone()).is_err() {
             warn(
                 "another tracing subscriber is already installed, so nothing is recorded. Put \
                  `spanscope::init()` or `spanscope::init_with(filter, layers)` in its place.",
@@ -127,7 +134,7 @@ impl Builder {
             );
             unusable.control.finish();
         }
-        (recorder.clone().map(ProfilerLayer::new), Handle(recorder))
+        (recorder.clone().map(layer::profiler), Handle(recorder))
     }
 
     fn start(self) -> Option<Arc<Recorder>> {

@@ -35,7 +35,7 @@ impl SpanSelection {
 #[inline]
 fn is_plumbing(target: &str) -> bool {
     let crates = ["h2::", "hyper::", "hyper_util::", "tokio::", "tokio_util::", "tower::"];
-    crates.iter().any(|prefix| target.starts_with(prefix))
+    target.starts_with(['h', 't']) && crates.iter().any(|prefix| target.starts_with(prefix))
 }
 
 pub(crate) struct ProfilerFilter(pub Arc<Recorder>);

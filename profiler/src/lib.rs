@@ -16,9 +16,12 @@
 
 mod adapters;
 mod admission;
+mod brief_lock;
 mod buffer;
 mod builder;
+mod clock;
 mod control;
+mod entered;
 mod exit;
 mod fields;
 mod filter;
@@ -26,17 +29,21 @@ mod gauge;
 mod install;
 mod layer;
 mod notices;
-mod open_spans;
+mod open_span;
 mod output;
+mod placement;
 mod probe;
 mod process;
 mod recorder;
 mod runtimes;
+mod shortcut;
+mod sites;
+mod span_table;
 mod sqlx;
 mod stacks;
 mod stays;
+mod texts;
 mod thread;
-
 mod waits;
 mod writer;
 
@@ -104,10 +111,6 @@ pub fn builder() -> Builder {
 fn warn(message: impl std::fmt::Display) {
     let _ = std::io::stderr().write_all(format!("spanscope: {message}\n").as_bytes());
 }
-
-/// For the hot path, where a lock is held for nanoseconds and seldom wanted twice. Unlocking it is a
-/// plain store, where a `Mutex` takes a second atomic operation.
-type BriefLock<T> = spin::mutex::SpinMutex<T, spin::relax::Yield>;
 
 /// A panic elsewhere must not become a second one in the host.
 #[inline]

@@ -5,7 +5,7 @@ use std::fmt::Debug;
 use spanscope_format::{Backend, Field, Nanos};
 use tracing::field::{self, Visit};
 
-use crate::fields::FieldTexts;
+use crate::texts::FieldTexts;
 
 pub(crate) const TARGET: &str = "sqlx::query";
 

@@ -9,104 +9,158 @@ use spanscope_format::{Driver, Nanos};
 
 const PROMPT: Nanos = Nanos::micros(50);
 
-/// The entries of one driver.
+/// The entries of one driver. What an entry or exit touches comes first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C)]
 pub(crate) struct Stay {
     pub driver: Driver,
-    pub thread: u32,
-    /// Entries within entries count once.
-    pub depth: u16,
-    pub entries: u32,
-    /// The last entry came at once after the one before, as when a finished future is dropped.
-    pub is_prompt: bool,
-    pub first_entry: Nanos,
-    pub last_entry: Nanos,
-    pub last_exit: Nanos,
+    /// The last entry if it has not been left, and otherwise the last exit.
+    pub last: Nanos,
     pub busy: Nanos,
     pub longest: Nanos,
+    pub thread: u32,
+    pub entries: u32,
+    /// Entries within entries count once.
+    pub depth: u16,
+    /// The last entry came at once after the one before, as when a finished future is dropped.
+    pub is_prompt: bool,
+    /// Another driver has entered the span too.
+    has_company: bool,
+    had_children: bool,
+    pub first_entry: Nanos,
 }
 
 impl Stay {
-    #[inline]
+    /// Stands for a span that nobody has entered.
+    pub fn vacant(creator: Driver, created: Nanos, now: Nanos) -> Self {
+        Self { driver: creator, first_entry: created, last: now, ..Self::default() }
+    }
+
+    #[inline(always)]
     fn enter(&mut self, driver: Driver, thread: u32, now: Nanos) {
         if self.entries == 0 {
             (self.driver, self.first_entry) = (driver, now);
         }
         if self.depth == 0 {
-            self.is_prompt = self.entries > 0 && now - self.last_exit < PROMPT;
+            self.is_prompt = self.entries > 0 && now - self.last < PROMPT;
             self.entries = self.entries.saturating_add(1);
-            (self.thread, self.last_entry) = (thread, now);
+            (self.thread, self.last) = (thread, now);
         }
         self.depth = self.depth.saturating_add(1);
     }
 
-    #[inline]
+    #[inline(always)]
     fn exit(&mut self, now: Nanos) {
         if self.depth == 1 {
             self.count_until(now);
+            self.depth = 0;
+        } else {
+            self.depth = self.depth.saturating_sub(1);
         }
-        self.depth = self.depth.saturating_sub(1);
     }
 
-    #[inline]
+    #[inline(always)]
     fn count_until(&mut self, now: Nanos) {
-        let length = now - self.last_entry;
-        self.busy += length;
-        self.longest = self.longest.max(length);
-        self.last_exit = now.max(self.last_entry);
+        if let Some(length) = now.0.checked_sub(self.last.0) {
+            self.busy.0 = self.busy.0.wrapping_add(length);
+            self.longest.0 = self.longest.0.max(length);
+            self.last = now;
+        }
     }
 
     fn joined_with(self, other: Self) -> Self {
-        let last = if other.last_exit > self.last_exit { other } else { self };
+        let later = if other.last > self.last { other } else { self };
         Self {
             first_entry: self.first_entry,
             depth: self.depth.max(other.depth),
             entries: self.entries.saturating_add(other.entries),
-            busy: (self.busy + other.busy).min(last.last_exit - self.first_entry),
+            busy: (self.busy + other.busy).min(later.last - self.first_entry),
             longest: self.longest.max(other.longest),
-            ..last
+            ..later
         }
     }
 }
 
 /// The first to enter a span usually drives it. The second is watched too, because only the span's
 /// whole life shows whether it took over or merely borrowed the span.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Debug, Default)]
 #[repr(C)]
 pub(crate) struct Stays {
-    has_second: bool,
-    overlapped: bool,
-    first_had_children: bool,
     first: Stay,
-    /// The next task, or all other threads together.
-    second: Stay,
+    second: Option<Box<Second>>,
+}
+
+/// The next task, or all other threads together.
+#[derive(Debug, Default)]
+struct Second {
+    stay: Stay,
+    overlapped: bool,
+}
+
+pub(crate) enum Entry {
+    /// By the span's only driver, from outside it.
+    Plain,
+    Other,
 }
 
 impl Stays {
-    #[inline]
-    pub fn enter(&mut self, driver: Driver, thread: u32, now: Nanos) {
-        if self.first.entries == 0 || self.first.driver == driver {
-            self.overlapped |= self.has_second && self.second.depth > 0;
-            self.first.enter(driver, thread, now);
-        } else if !self.has_second || self.second.driver == as_second(driver) {
-            self.has_second = true;
-            self.overlapped |= self.first.depth > 0;
-            self.second.enter(as_second(driver), thread, now);
+    #[inline(always)]
+    pub fn enter(&mut self, driver: Driver, thread: u32, now: Nanos) -> Entry {
+        let first = &mut self.first;
+        if first.depth == 0 && !first.has_company && (first.driver == driver || first.entries == 0)
+        {
+            first.enter(driver, thread, now);
+            return Entry::Plain;
+        }
+        self.enter_again(driver, thread, now);
+        Entry::Other
+    }
+
+    #[cold]
+    fn enter_again(&mut self, driver: Driver, thread: u32, now: Nanos) {
+        let first = &mut self.first;
+        if first.driver == driver {
+            self.second.iter_mut().for_each(|second| second.overlapped |= second.stay.depth > 0);
+            return first.enter(driver, thread, now);
+        }
+        first.has_company = true;
+        let second = self.second.get_or_insert_default();
+        if second.stay.entries == 0 || second.stay.driver == as_second(driver) {
+            second.overlapped |= first.depth > 0;
+            second.stay.enter(as_second(driver), thread, now);
         }
     }
 
-    #[inline]
-    pub fn exit(&mut self, driver: Driver, now: Nanos) {
+    /// `driver` is asked only if more than one has entered.
+    #[inline(always)]
+    pub fn exit(&mut self, driver: impl FnOnce() -> Driver, now: Nanos) {
+        if self.first.has_company {
+            self.exit_in_company(driver, now);
+        } else {
+            self.first.exit(now);
+        }
+    }
+
+    #[cold]
+    fn exit_in_company(&mut self, driver: impl FnOnce() -> Driver, now: Nanos) {
+        let driver = driver();
         if self.first.driver == driver {
             self.first.exit(now);
-        } else if self.second.driver == as_second(driver) {
-            self.second.exit(now);
+        } else if let Some(second) = &mut self.second
+            && second.stay.driver == as_second(driver)
+        {
+            second.stay.exit(now);
         }
     }
 
     #[inline]
     pub fn note_child(&mut self, creator: Driver) {
-        self.first_had_children |= self.first.entries > 0 && self.first.driver == creator;
+        self.first.had_children |= self.first.entries > 0 && self.first.driver == creator;
+    }
+
+    /// The latest entry or exit.
+    pub fn last_change(&self) -> Nanos {
+        self.second.iter().map(|second| second.stay.last).fold(self.first.last, Nanos::max)
     }
 
     /// Whether the span waited for another task or thread to pick it up.
@@ -118,36 +172,41 @@ impl Stays {
     /// What [`Self::resolve`] gives, if one driver has entered the span and left it.
     #[inline]
     pub fn plain(&self) -> Option<&Stay> {
-        (!self.has_second && self.first.entries > 0 && self.first.depth == 0).then_some(&self.first)
+        let first = &self.first;
+        (!first.has_company && first.entries > 0 && first.depth == 0).then_some(first)
     }
 
     /// The entries that make up the span's time, if it was entered. One that is still going on
     /// counts until `now`.
-    #[inline]
-    pub fn resolve(&self, creator: Driver, now: impl Fn() -> Nanos) -> Option<Stay> {
+    pub fn resolve(&self, creator: Driver, now: Nanos) -> Option<Stay> {
         let settled = |mut stay: Stay| {
             if stay.depth > 0 {
-                stay.count_until(now());
+                stay.count_until(now);
             }
             stay
         };
         let first = (self.first.entries > 0).then(|| settled(self.first))?;
-        let is_shared = self.has_second && self.second_shares_the_work(creator);
-        Some(if is_shared { first.joined_with(settled(self.second)) } else { first })
+        Some(match &self.second {
+            Some(second) if second.shares_the_work(&self.first, creator) => {
+                first.joined_with(settled(second.stay))
+            }
+            _ => first,
+        })
     }
+}
 
-    fn second_shares_the_work(&self, creator: Driver) -> bool {
-        let (first, second) = (&self.first, &self.second);
-        if second.driver.is_task() {
+impl Second {
+    fn shares_the_work(&self, first: &Stay, creator: Driver) -> bool {
+        if self.stay.driver.is_task() {
             // A server enters the span once to call its service, and spawns the future. A future
             // that was polled here would have been entered again when it was dropped.
-            first.entries == 1 && !self.first_had_children
+            first.entries == 1 && !first.had_children
         } else if first.driver.is_task() {
             // A helper thread, such as SQLite's.
             false
         } else {
             // A thread pool was handed the span, or an executor without task ids moves its future.
-            first.driver != creator || !self.overlapped && second.entries > 1
+            first.driver != creator || !self.overlapped && self.stay.entries > 1
         }
     }
 }
@@ -177,16 +236,16 @@ mod tests {
         let mut stays = Stays::default();
         for (at, enters, driver) in steps {
             if enters {
-                stays.enter(driver, 1, Nanos(at))
+                stays.enter(driver, 1, Nanos(at));
             } else {
-                stays.exit(driver, Nanos(at))
+                stays.exit(|| driver, Nanos(at));
             }
             if had_child {
                 stays.note_child(creator);
             }
         }
-        let stay = stays.resolve(creator, || Nanos(1_000)).unwrap();
-        (stay.first_entry.0, stay.last_exit.0, stay.busy.0)
+        let stay = stays.resolve(creator, Nanos(1_000)).unwrap();
+        (stay.first_entry.0, stay.last.0, stay.busy.0)
     }
 
     #[test]

@@ -24,7 +24,7 @@ impl Drop for Sentinel {
 thread_local! {
     static NUMBER: Cell<u32> = const { Cell::new(0) };
     static LAST_ID: Cell<u64> = const { Cell::new(0) };
-    static LAST_RUNTIME_CHECK: Cell<Nanos> = const { Cell::new(Nanos::MAX) };
+    static LAST_RUNTIME_CHECK: Cell<Nanos> = const { Cell::new(Nanos(u64::MAX / 2)) };
     static SPAN_SENTINEL: Sentinel = const { Sentinel };
     static EVENT_SENTINEL: Sentinel = const { Sentinel };
 }
@@ -32,9 +32,17 @@ thread_local! {
 /// This thread's number, counting from 1.
 #[inline]
 pub(crate) fn number() -> u32 {
-    if NUMBER.get() == 0 {
-        NUMBER.set(THREADS.fetch_add(1, Relaxed).wrapping_add(1));
+    match NUMBER.get() {
+        0 => meet(),
+        number => number,
     }
+}
+
+#[cold]
+fn meet() -> u32 {
+    // Arms the sentinel on a thread that only enters spans made elsewhere.
+    can_make_spans();
+    NUMBER.set(THREADS.fetch_add(1, Relaxed).wrapping_add(1));
     NUMBER.get()
 }
 
@@ -60,7 +68,7 @@ pub(crate) fn mint_span_id() -> SpanId {
 /// True at most once per `interval`.
 #[inline]
 pub(crate) fn runtime_check_is_due(now: Nanos, interval: Nanos) -> bool {
-    let is_due = now.0.abs_diff(LAST_RUNTIME_CHECK.get().0) > interval.0;
+    let is_due = now.0.wrapping_sub(LAST_RUNTIME_CHECK.get().0) > interval.0;
     if is_due {
         LAST_RUNTIME_CHECK.set(now);
     }

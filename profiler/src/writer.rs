@@ -67,7 +67,7 @@ impl Writer {
         let recorder = self.recorder.clone();
         let mut sampler = Sampler::default();
         let (mut next_sample, mut next_write) = (Nanos::ZERO, Nanos::ZERO);
-        let mut waiting_bytes = 0;
+        let mut waiting_bytes = None;
         loop {
             let is_behind = recorder.buffers.is_worth_writing();
             let nap = if is_behind { Nanos::ZERO } else { next_sample - recorder.now() };
@@ -81,7 +81,7 @@ impl Writer {
                 // When a load test ends, Ctrl-C is not far off.
                 let before =
                     std::mem::replace(&mut waiting_bytes, recorder.buffers.waiting_bytes());
-                if waiting_bytes > 0 && waiting_bytes == before {
+                if waiting_bytes > Some(0) && waiting_bytes == before {
                     next_write = now;
                 }
             }
@@ -131,7 +131,8 @@ impl Writer {
         let mut defined = HashSet::default();
         let mut labels = HashMap::default();
         for batch in batches {
-            for &(id, site) in batch.sites.iter().filter(|(id, _)| defined.insert(*id)) {
+            for id in batch.sites().filter(|id| defined.insert(*id)) {
+                let site = self.recorder.sites.source_of(id);
                 let (name, target, file, line) =
                     (site.name(), site.target(), site.file(), site.line());
                 chunk.push(&Record::Site(Site { id, name, target, file, line }));

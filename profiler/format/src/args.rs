@@ -76,6 +76,11 @@ impl Args {
         self.unseen |= other.unseen;
     }
 
+    #[inline]
+    pub(crate) fn padded(&self) -> [[u8; 4]; Self::CAPACITY] {
+        self.hashes.map(|hash| hash.0)
+    }
+
     /// The arguments that were seen.
     #[inline]
     pub fn hashes(&self) -> &[ArgHash] {
@@ -85,7 +90,7 @@ impl Args {
 
 impl Serialize for Args {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let bytes = self.hashes.map(|hash| hash.0);
+        let bytes = self.padded();
         let used = bytes[..usize::from(self.len)].as_flattened();
         (self.unseen, serde_bytes::Bytes::new(used)).serialize(serializer)
     }

@@ -178,63 +178,106 @@ pub(crate) fn take<'a, T: Deserialize<'a>>(bytes: &mut &'a [u8]) -> Option<T> {
     Some(value)
 }
 
+/// More than the longest span takes, and a power of two.
+const WINDOW: usize = 128;
+
+/// Writes what postcard would. Through a vector, packing took as long as the rest of a span.
+struct Window<'a> {
+    bytes: &'a mut [u8; WINDOW],
+    used: usize,
+}
+
+impl Window<'_> {
+    #[inline(always)]
+    fn byte(&mut self, byte: u8) {
+        self.bytes[self.used % WINDOW] = byte;
+        self.used += 1;
+    }
+
+    #[inline(always)]
+    fn unsigned(&mut self, number: impl Into<u64>) {
+        let mut rest = number.into();
+        while rest >= 0x80 {
+            self.byte(rest as u8 | 0x80);
+            rest >>= 7;
+        }
+        self.byte(rest as u8);
+    }
+
+    #[inline(always)]
+    fn signed(&mut self, number: i64) {
+        self.unsigned((number << 1 ^ number >> 63) as u64);
+    }
+}
+
 /// Packs spans into a block for [`Record::Spans`](crate::Record::Spans).
 #[derive(Debug, Default)]
 pub struct SpanEncoder {
-    bytes: Vec<u8>,
+    /// It is longer than what is used.
+    room: Vec<u8>,
+    used: usize,
     previous: Previous,
 }
 
 impl SpanEncoder {
     /// Appends a span.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, span: &SpanRecord) {
-        let Self { bytes, previous } = self;
+        let Self { room, used, previous } = self;
+        if room.len() < *used + WINDOW {
+            room.resize(*used + WINDOW, 0);
+        }
+        let Some(bytes) = room[*used..].first_chunk_mut() else { return };
+        let mut out = Window { bytes, used: 0 };
+
         let duration = span.end - span.start;
         let flags = span.flags.to_byte();
         let moved = span.driver.0 != previous.driver || span.thread != previous.thread;
         let polled = span.entries != 1 || span.busy != duration;
         let bit = |set: bool, bit: u8| if set { bit } else { 0 };
-        bytes.push(
+        out.byte(
             span.args.hashes().len() as u8
                 | bit(span.args.unseen, UNSEEN)
                 | bit(moved, MOVED)
                 | bit(polled, POLLED)
                 | bit(flags != 0, UNUSUAL),
         );
-
         let id = span.id.0.get();
-        let to_parent = span.parent.map_or(0, |parent| id.wrapping_sub(parent.0.get()) as i64);
-        put(bytes, &(delta(&mut previous.id, id), to_parent, span.site.0));
-        put(
-            bytes,
-            &(delta(&mut previous.start, span.start.0), duration.0, (span.start - span.created).0),
-        );
+        out.signed(delta(&mut previous.id, id));
+        out.signed(span.parent.map_or(0, |parent| id.wrapping_sub(parent.0.get()) as i64));
+        out.unsigned(span.site.0);
+        out.signed(delta(&mut previous.start, span.start.0));
+        out.unsigned(duration.0);
+        out.unsigned((span.start - span.created).0);
         if moved {
             previous.thread = span.thread;
-            put(bytes, &(delta(&mut previous.driver, span.driver.0), span.thread));
+            out.signed(delta(&mut previous.driver, span.driver.0));
+            out.unsigned(span.thread);
         }
         if polled {
-            put(
-                bytes,
-                &(span.entries, (duration - span.busy).0, (span.busy - span.longest_entry).0),
-            );
+            out.unsigned(span.entries);
+            out.unsigned((duration - span.busy).0);
+            out.unsigned((span.busy - span.longest_entry).0);
         }
         if flags != 0 {
-            bytes.push(flags);
+            out.byte(flags);
         }
-        span.args.hashes().iter().for_each(|hash| bytes.extend_from_slice(&hash.0));
+        // Copying the unused ones too saves a loop.
+        let hashes = span.args.padded();
+        out.bytes[out.used..][..size_of_val(&hashes)].copy_from_slice(hashes.as_flattened());
+        *used += out.used + size_of_val(span.args.hashes());
     }
 
     /// The bytes that have not been moved.
     #[inline]
     pub fn bytes(&self) -> &[u8] {
-        &self.bytes
+        &self.room[..self.used]
     }
 
     /// Moves the bytes so far to the end of `block`. Later ones continue them.
     pub fn move_to(&mut self, block: &mut Vec<u8>) {
-        block.append(&mut self.bytes);
+        block.extend_from_slice(self.bytes());
+        self.used = 0;
     }
 
     /// Moves the rest, and starts a new block.

@@ -38,7 +38,7 @@ impl Instrumentation for Statements {
             InstrumentationEvent::FinishQuery { query, error, .. } => {
                 let Some(timer) = self.underway.pop() else { return };
                 timer.finish(Outcome { failed: error.is_some(), ..Outcome::default() }, |texts| {
-                    texts.push(Field::DbStatement, WithoutBinds(query));
+                    texts.print(Field::DbStatement, WithoutBinds(query));
                 });
             }
             _ => {}

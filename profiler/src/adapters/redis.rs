@@ -8,7 +8,7 @@ use spanscope_format::Field;
 
 use super::timer::Underway;
 use crate::buffer::Outcome;
-use crate::fields::FieldTexts;
+use crate::texts::FieldTexts;
 
 /// Arguments are only hashed, so more or longer ones than this are not worth copying.
 const MAX_ARGUMENTS: usize = 6;
@@ -52,7 +52,7 @@ fn begin(command: Option<&Cmd>) -> Underway<impl Fn(&mut FieldTexts)> {
     Underway::new(move |texts| {
         texts.push(Field::DbSystem, "redis");
         if let Some(command) = command {
-            texts.push(Field::DbStatement, Words(command));
+            texts.print(Field::DbStatement, Words(command));
         }
     })
 }

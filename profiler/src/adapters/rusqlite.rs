@@ -28,7 +28,7 @@ pub fn trace(connection: &mut Connection) -> ::rusqlite::Result<()> {
             timer.finish(
                 Outcome { rows: Some(rows), backend: Backend::Sqlite, ..Outcome::default() },
                 |texts| {
-                    texts.push(Field::DbStatement, statement.sql());
+                    texts.push(Field::DbStatement, &statement.sql());
                 },
             );
         }

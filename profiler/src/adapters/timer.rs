@@ -1,8 +1,8 @@
 use spanscope_format::Nanos;
 
 use crate::buffer::Outcome;
-use crate::fields::FieldTexts;
 use crate::recorder::Recorder;
+use crate::texts::FieldTexts;
 
 /// When a call began.
 pub(super) struct Timer(Nanos);

@@ -7,7 +7,7 @@ use ::tokio_postgres::{Client, Error, Row, Statement, ToStatement, Transaction};
 use spanscope_format::{Backend, Field};
 
 use super::timer::Underway;
-use crate::fields::FieldTexts;
+use crate::texts::FieldTexts;
 
 type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];
 

@@ -4,15 +4,17 @@
 
 mod symbols;
 
-use std::hash::{BuildHasher, Hasher};
+use std::hash::{BuildHasher, Hash};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use foldhash::fast::FixedState;
-use spanscope_format::{Nanos, StackId};
+use spanscope_format::{Field, Nanos, StackId};
 
 pub(crate) use self::symbols::Symbols;
 use crate::lock;
+use crate::placement::Place;
+use crate::texts::FieldTexts;
 
 /// Kinds that collide here are sampled again, which the rate limits.
 const KNOWN_SLOTS: usize = 4_096;
@@ -40,26 +42,24 @@ impl Stacks {
         }
     }
 
-    /// Walks the stack if no call of this kind has been seen, and `is_needed`.
+    /// Walks the stack if no call of this kind has been seen, and no span says where it is.
     #[inline]
-    pub fn sample(
-        &self,
-        kind: u64,
-        now: Nanos,
-        is_needed: impl FnOnce() -> bool,
-    ) -> Option<StackId> {
+    pub fn sample(&self, place: &Place, texts: &FieldTexts, now: Nanos) -> Option<StackId> {
+        if place.is_in_own_code {
+            return None;
+        }
+        // The same statement may be run once from one function, and then in a loop from another.
+        let kind = shape((place.inner_site, place.request_shape, place.is_late), &texts.text);
         let slot = &self.known[kind as usize % KNOWN_SLOTS];
         let due = self.next_due.load(Relaxed);
         if slot.load(Relaxed) == kind || due > (now + INTERVAL * BURST).0 {
             return None;
         }
         slot.store(kind, Relaxed);
-        is_needed().then(|| {
-            self.next_due.store(due.max(now.0) + INTERVAL.0, Relaxed);
-            let (id, addresses) = (StackId(self.count.fetch_add(1, Relaxed)), walk());
-            lock(&self.unresolved).push((id, addresses));
-            id
-        })
+        self.next_due.store(due.max(now.0) + INTERVAL.0, Relaxed);
+        let (id, addresses) = (StackId(self.count.fetch_add(1, Relaxed)), walk());
+        lock(&self.unresolved).push((id, addresses));
+        Some(id)
     }
 
     pub fn take_unresolved(&self) -> Vec<(StackId, Vec<usize>)> {
@@ -67,13 +67,20 @@ impl Stacks {
     }
 }
 
+/// Tells one kind of request from another.
+pub(crate) fn route_shape(texts: &FieldTexts) -> u16 {
+    let route =
+        texts.find(&[Field::HttpRoute, Field::HttpTarget, Field::HttpUrl, Field::RpcMethod]);
+    let without_query = route.unwrap_or_default().split(|byte| *byte == b'?').next();
+    shape((), without_query.unwrap_or_default()) as u16
+}
+
 /// A hash of text that is the same for most of its values: it has only the letters outside quotes.
-pub(crate) fn shape(seed: u64, text: &[u8]) -> u64 {
+fn shape(context: impl Hash, text: &[u8]) -> u64 {
     let unquoted = text[..text.len().min(MAX_SHAPE_BYTES)].split(|byte| *byte == b'\'').step_by(2);
     let letters = unquoted.flatten().filter(|byte| byte.is_ascii_alphabetic());
-    let mut hasher = FixedState::with_seed(seed).build_hasher();
-    hasher.write_u64(letters.fold(0, |sum: u64, letter| sum.rotate_left(5) ^ u64::from(*letter)));
-    hasher.finish()
+    let sum = letters.fold(0, |sum: u64, letter| sum.rotate_left(5) ^ u64::from(*letter));
+    FixedState::default().hash_one((context, sum))
 }
 
 #[cfg(unix)]

@@ -1,0 +1,29 @@
+//! For the hot path, where a lock is held for nanoseconds and seldom wanted twice.
+
+/// Unlocking it is a plain store, where a `Mutex` takes a second atomic operation.
+pub(crate) type BriefLock<T> = spin::mutex::SpinMutex<T, spin::relax::Yield>;
+
+/// Visits each, with its index. With more threads than cores, a lock that is held stays so until its
+/// thread runs again, so the writer waits for all of those at once, and not for each in turn.
+pub(crate) fn visit_all<'a, T: 'a>(
+    locks: impl Iterator<Item = &'a BriefLock<T>>,
+    mut visit: impl FnMut(usize, &mut T),
+) {
+    let mut is_held = |(at, lock): &(usize, &BriefLock<T>)| {
+        lock.try_lock().map(|mut content| visit(*at, &mut content)).is_none()
+    };
+    let mut held = Vec::from_iter(locks.enumerate().filter(&mut is_held));
+    loop {
+        held.retain(&mut is_held);
+        if held.is_empty() {
+            return;
+        }
+        std::thread::yield_now();
+    }
+}
+
+/// An array whose length the compiler knows, made without passing through the stack.
+pub(crate) fn boxed_array<T: Default, const N: usize>() -> Box<[T; N]> {
+    let items: Box<[T]> = std::iter::repeat_with(T::default).take(N).collect();
+    items.try_into().unwrap_or_else(|_| unreachable!("it has N items"))
+}

@@ -1,0 +1,27 @@
+//! The time since the recording began.
+
+use spanscope_format::Nanos;
+
+const FRACTION_BITS: u32 = 32;
+
+pub(crate) struct Clock {
+    source: quanta::Clock,
+    first_tick: u64,
+    /// In fixed point. quanta's own conversion shifts by a variable, which takes as long again as
+    /// the rest of an entry.
+    nanos_per_tick: u64,
+}
+
+impl Clock {
+    pub fn start() -> Self {
+        let source = quanta::Clock::new();
+        let nanos_per_tick = source.delta_as_nanos(0, 1 << FRACTION_BITS);
+        Self { first_tick: source.raw(), source, nanos_per_tick }
+    }
+
+    #[inline(always)]
+    pub fn now(&self) -> Nanos {
+        let ticks = self.source.raw().saturating_sub(self.first_tick);
+        Nanos(((u128::from(ticks) * u128::from(self.nanos_per_tick)) >> FRACTION_BITS) as u64)
+    }
+}

@@ -1,0 +1,83 @@
+//! A span between its creation and its close.
+
+use spanscope_format::{Args, Driver, Nanos, SiteId, SpanFlags, SpanId, SpanRecord};
+
+use crate::admission::Admission;
+use crate::sites::Source;
+use crate::stays::{Stay, Stays};
+
+/// A task that moves to another core takes its spans' cache lines along, so what an entry or exit
+/// touches comes first, and then what a new child reads.
+#[derive(Debug)]
+#[repr(C)]
+pub(crate) struct OpenSpan {
+    pub stays: Stays,
+    pub id: SpanId,
+    pub created: Nanos,
+    pub site: SiteId,
+    /// A hash of its request's route.
+    pub request_shape: u16,
+    pub children: u8,
+    pub admission: Admission,
+    /// It serves a request, or is inside a span that does.
+    pub in_request: bool,
+    pub serves: bool,
+    pub is_own_code: bool,
+    pub failed: bool,
+    pub has_gaps: bool,
+    pub parent: Option<SpanId>,
+    pub creator: Driver,
+    pub args: Args,
+    pub source: Source,
+    /// The latest entry or exit that the file knows of, or `Nanos::MAX`.
+    pub announced_change: Nanos,
+}
+
+impl OpenSpan {
+    #[inline(always)]
+    pub fn record(&self, open: bool, now: impl Fn() -> Nanos) -> SpanRecord {
+        // Copying a stay that was just written stalls the processor, and few need it.
+        let worked_out;
+        let stay = match self.stays.plain() {
+            Some(stay) => stay,
+            None => {
+                worked_out = self.stay_until(now());
+                &worked_out
+            }
+        };
+        SpanRecord {
+            id: self.id,
+            parent: self.parent,
+            site: self.site,
+            created: self.created,
+            start: stay.first_entry,
+            end: stay.last,
+            busy: stay.busy,
+            entries: stay.entries,
+            longest_entry: stay.longest,
+            driver: stay.driver,
+            thread: stay.thread,
+            args: self.args,
+            flags: SpanFlags {
+                failed: self.failed,
+                queued: self.stays.was_queued(self.creator),
+                has_gaps: self.has_gaps,
+                open,
+                running: open && stay.depth > 0,
+                suspended: !stay.is_prompt
+                    && (stay.entries > 1 || open && stay.entries == 1 && stay.driver.is_task()),
+            },
+        }
+    }
+
+    #[cold]
+    fn stay_until(&self, now: Nanos) -> Stay {
+        let entered = self.stays.resolve(self.creator, now);
+        entered.unwrap_or_else(|| Stay::vacant(self.creator, self.created, now))
+    }
+
+    /// Whether the file has its present state.
+    pub fn is_announced(&self) -> bool {
+        self.announced_change == self.stays.last_change()
+    }
+}

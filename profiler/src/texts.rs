@@ -1,0 +1,49 @@
+//! Unredacted fields, gathered on the stack so that no lock is held while a user's `Debug` runs.
+
+use std::fmt::{self, Display, Write};
+
+use smallvec::SmallVec;
+use spanscope_format::{Field, MAX_TEXT_BYTES};
+
+#[derive(Default)]
+pub(crate) struct FieldTexts {
+    /// Each with the length of its part of `text`.
+    pub fields: SmallVec<[(Field, u32); 12]>,
+    pub text: SmallVec<[u8; 1024]>,
+}
+
+impl FieldTexts {
+    /// Adds a field, cut to the length that is ever looked at.
+    pub fn push(&mut self, field: Field, text: &str) {
+        let fits = &text[..text.floor_char_boundary(MAX_TEXT_BYTES)];
+        self.text.extend_from_slice(fits.as_bytes());
+        self.fields.push((field, fits.len() as u32));
+    }
+
+    /// The same for a value that has to be formatted.
+    pub fn print(&mut self, field: Field, value: impl Display) {
+        struct Bounded<'a>(&'a mut FieldTexts, usize);
+
+        impl Write for Bounded<'_> {
+            fn write_str(&mut self, text: &str) -> fmt::Result {
+                let fits = &text[..text.floor_char_boundary(self.1)];
+                self.0.text.extend_from_slice(fits.as_bytes());
+                self.1 = if fits.len() < text.len() { 0 } else { self.1 - fits.len() };
+                Ok(())
+            }
+        }
+
+        let start = self.text.len();
+        // A `Debug` that fails has still written something that redaction can take.
+        let _ = write!(Bounded(self, MAX_TEXT_BYTES), "{value}");
+        self.fields.push((field, (self.text.len() - start) as u32));
+    }
+
+    /// The text of the first of the `wanted` fields.
+    pub fn find(&self, wanted: &[Field]) -> Option<&[u8]> {
+        let mut rest = self.text.as_slice();
+        self.fields.iter().find_map(|(field, length)| {
+            rest.split_off(..*length as usize).filter(|_| wanted.contains(field))
+        })
+    }
+}
