@@ -1,6 +1,6 @@
-use std::sync::Arc;
-
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+use smol_str::SmolStr;
 
 use crate::{Args, StackId};
 
@@ -85,7 +85,8 @@ pub enum Part {
 pub struct Label {
     /// The kind that the span declared.
     pub kind: Option<SpanKind>,
-    parts: Vec<(Part, Arc<str>)>,
+    /// One is made for every call, and few need to allocate.
+    parts: SmallVec<[(Part, SmolStr); 3]>,
 }
 
 impl Label {
@@ -95,7 +96,7 @@ impl Label {
     }
 
     /// Sets one part.
-    pub fn set(&mut self, part: Part, text: impl Into<Arc<str>>) {
+    pub fn set(&mut self, part: Part, text: impl Into<SmolStr>) {
         match self.parts.binary_search_by_key(&part, |(known, _)| *known) {
             Ok(at) => self.parts[at].1 = text.into(),
             Err(at) => self.parts.insert(at, (part, text.into())),

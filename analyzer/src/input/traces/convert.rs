@@ -91,7 +91,7 @@ impl Converter {
         let site = *self.sites.entry((texts, label)).or_insert_with_key(|(_, label)| {
             let (service, file) = (raw.service.map(str::to_owned), file.map(str::to_owned));
             sites.push(ImportedSite {
-                name: redact_name(name),
+                name: redact_name(name).into(),
                 service,
                 file,
                 line,

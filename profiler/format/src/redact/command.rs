@@ -1,6 +1,9 @@
 //! Cache commands keep their verb and the pattern of their first key.
 
-use super::words::is_plain_word;
+use smol_str::{SmolStr, StrExt};
+
+use super::words::{is_plain_word, join};
+use crate::{ArgHasher, Args};
 
 const MAX_VERB_BYTES: usize = 24;
 /// Their first argument is no key.
@@ -25,25 +28,27 @@ const KEYLESS: &[&str] = &[
 ];
 
 /// `HGET user:42:cart total` becomes `HGET user:*:cart`. Anything but a command gives `None`.
-pub(super) fn redact(text: &str) -> Option<String> {
+pub(super) fn redact(text: &str, hasher: &ArgHasher, args: &mut Args) -> Option<SmolStr> {
     let mut words = text.split_whitespace();
-    let verb = words.next()?.to_ascii_uppercase();
+    let verb = words.next()?;
     if verb.len() > MAX_VERB_BYTES || !verb.bytes().all(|b| b.is_ascii_alphabetic() || b == b'.') {
         return None;
     }
-    let Some(key) = words.next().filter(|key| *key != "?" && !KEYLESS.contains(&verb.as_str()))
-    else {
+    let (verb, key) = (verb.to_ascii_uppercase_smolstr(), words.next());
+    key.into_iter().chain(words).for_each(|word| args.push(hasher.text(word)));
+    // Another tracer may have removed the values already, or the key may be a template.
+    args.unseen |= text.contains('?') || key.is_some_and(|key| key.ends_with(['*', '}']));
+
+    let Some(key) = key.filter(|key| *key != "?" && !KEYLESS.contains(&verb.as_str())) else {
         return Some(verb);
     };
     // A key without a namespace cannot be told from a value.
-    if !key.contains(':') {
-        return Some(verb + " *");
-    }
+    let has_namespace = key.contains(':');
     // Namespaces and ids alternate, so the segment after a word is an id whatever it looks like.
-    let mut expects_id = false;
-    let segments = key.split(':').take(8).map(|segment| {
+    let mut expects_id = !has_namespace;
+    let segments = key.split([':']).take(8).map(|segment| {
         expects_id = !expects_id && is_plain_word(segment);
         if expects_id { segment } else { "*" }
     });
-    Some(format!("{verb} {}", segments.collect::<Vec<_>>().join(":")))
+    Some(join(&[&verb, " "], segments, ":"))
 }

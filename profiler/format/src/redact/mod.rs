@@ -6,9 +6,9 @@ mod url;
 mod words;
 
 use std::borrow::Cow;
-use std::sync::{Arc, LazyLock};
 
 use foldhash::HashMap;
+use smol_str::StrExt;
 
 pub use self::sql::Backend;
 use self::sql::RedactedSql;
@@ -20,7 +20,6 @@ use crate::{ArgHasher, Details, Field, Label, Part, SpanKind};
 pub const MAX_TEXT_BYTES: usize = 256 << 10;
 const CACHE_BYTES: usize = 4 << 20;
 const CACHE_ENTRY_BYTES: usize = 200;
-static SQLITE: LazyLock<Arc<str>> = LazyLock::new(|| "sqlite".into());
 
 /// Redacts fields, remembering recent statements.
 #[derive(Debug, Default)]
@@ -77,7 +76,9 @@ impl Redactor {
             Field::Rows => details.rows = text.parse().ok(),
             Field::Bytes => details.bytes = text.parse().ok(),
             Field::BatchSize => details.batch = text.parse().ok(),
-            Field::DbSystem => label.set(Part::Database, redact_name(&text.to_ascii_lowercase())),
+            Field::DbSystem => {
+                label.set(Part::Database, redact_name(&text.to_ascii_lowercase_smolstr()))
+            }
             Field::DbOperation => label.set(Part::Operation, redact_name(text)),
             Field::DbCollection => label.set(Part::Collection, redact_name(text)),
             Field::RpcService => label.set(Part::RpcService, redact_name(text)),
@@ -113,35 +114,31 @@ impl Redactor {
     ) {
         let database = label.get(Part::Database);
         let backend = database.and_then(Backend::named).unwrap_or(backend);
-        let is_sql =
-            backend != Backend::Unknown || !database.is_some_and(is_cache) && sql::looks_like(text);
-        if is_sql {
-            let sql = self.redact_sql(text, backend);
+        let may_be_sql = backend != Backend::Unknown || !database.is_some_and(is_cache);
+        if let Some(sql) = may_be_sql.then(|| self.redact_sql(text, backend)).flatten() {
             label.set(Part::Statement, sql.text);
             if sql.has_leading_wildcard {
                 label.set(Part::LeadingWildcard, "");
             }
             // It spells EXPLAIN in a way of its own.
             if backend == Backend::Sqlite && label.get(Part::Database).is_none() {
-                label.set(Part::Database, SQLITE.clone());
+                label.set(Part::Database, "sqlite");
             }
             details.merge(sql.details);
-        } else if let Some(command) = command::redact(text) {
+        } else if let Some(command) = command::redact(text, &self.hasher, &mut details.args) {
             label.set(Part::Command, command);
-            // Another tracer may have removed the values already, or the key may be a template.
-            let is_template =
-                text.split_whitespace().nth(1).is_some_and(|key| key.ends_with(['*', '}']));
-            details.args.unseen |= text.contains('?') || is_template;
-            let arguments = text.split_whitespace().skip(1);
-            arguments.for_each(|word| details.args.push(self.hasher.text(word)));
         } else {
             details.args.push(self.hasher.text(text));
         }
     }
 
-    fn redact_sql(&mut self, text: &str, backend: Backend) -> RedactedSql {
+    /// `None` if it is no SQL.
+    fn redact_sql(&mut self, text: &str, backend: Backend) -> Option<RedactedSql> {
         if let Some(sql) = self.statements.get(&backend).and_then(|known| known.get(text)) {
-            return sql.clone();
+            return Some(sql.clone());
+        }
+        if backend == Backend::Unknown && !sql::looks_like(text) {
+            return None;
         }
         let sql = sql::redact(text, backend, &self.hasher);
         // Statements with inline values never repeat, so the cache is emptied, not aged.
@@ -151,7 +148,7 @@ impl Redactor {
         }
         self.cached_bytes += text.len() + sql.text.len() + CACHE_ENTRY_BYTES;
         self.statements.entry(backend).or_default().insert(text.into(), sql.clone());
-        sql
+        Some(sql)
     }
 }
 

@@ -1,5 +1,7 @@
 //! Tells the words that a programmer wrote from the values that a program filled in.
 
+use smol_str::{SmolStr, SmolStrBuilder};
+
 use super::url;
 
 const MAX_WORD_BYTES: usize = 32;
@@ -16,22 +18,20 @@ pub(super) fn is_plain_word(text: &str) -> bool {
     {
         return true;
     }
-    // In a word, a capital is followed by small letters. In a token it often is not.
-    let capitals_start_words = bytes.iter().enumerate().all(|(at, byte)| {
-        !byte.is_ascii_uppercase()
-            || bytes.get(at + 1..at + 3).is_some_and(|next| next.iter().all(u8::is_ascii_lowercase))
-    });
-    bytes.len() <= MAX_WORD_BYTES
-        && bytes.iter().all(|byte| byte.is_ascii_alphabetic() || b"-_".contains(byte))
-        && capitals_start_words
-        && can_be_said(text)
-}
-
-/// A token of small letters alone has longer runs of them, or of consonants, than any word.
-fn can_be_said(text: &str) -> bool {
-    let longest_run = |is_in: fn(char) -> bool| text.split(|c| !is_in(c)).map(str::len).max();
-    longest_run(|c| c.is_ascii_lowercase()) <= Some(MAX_LETTERS)
-        && longest_run(|c| c.is_ascii_lowercase() && !"aeiouy".contains(c)) <= Some(MAX_CONSONANTS)
+    // A token has longer runs of small letters, or of consonants, than any word.
+    let (mut letters, mut consonants) = (0, 0);
+    let fits = |(at, byte): (usize, &u8)| {
+        (letters, consonants) = match byte {
+            b'a' | b'e' | b'i' | b'o' | b'u' | b'y' => (letters + 1, 0),
+            b'a'..=b'z' => (letters + 1, consonants + 1),
+            b'-' | b'_' => (0, 0),
+            // In a word, a capital is followed by small letters. In a token it often is not.
+            b'A'..=b'Z' if matches!(bytes[at + 1..], [b'a'..=b'z', b'a'..=b'z', ..]) => (0, 0),
+            _ => return false,
+        };
+        letters <= MAX_LETTERS && consonants <= MAX_CONSONANTS
+    };
+    bytes.len() <= MAX_WORD_BYTES && bytes.iter().enumerate().all(fits)
 }
 
 /// Whether text is a value even where a name is expected: a number, an id, an address.
@@ -42,8 +42,11 @@ pub(super) fn is_evident_value(text: &str) -> bool {
 
 /// Redacts a name that was built at run time, such as `otel.name` or an imported span's. It is
 /// meant to be a name, so it loses only what is evidently a value.
-pub fn redact_name(name: &str) -> String {
+pub fn redact_name(name: &str) -> SmolStr {
     let name = &name[..name.floor_char_boundary(MAX_NAME_BYTES)];
+    if name.bytes().all(|byte| byte.is_ascii_alphabetic() || matches!(byte, b'.' | b'_')) {
+        return name.into();
+    }
     // What follows a quote is a literal, and its end cannot be trusted.
     let (name, quoted) =
         name.split_once(['\'', '"']).map_or((name, false), |(head, _)| (head, true));
@@ -51,10 +54,27 @@ pub fn redact_name(name: &str) -> String {
         if word.contains('/') {
             url::redact_route(word)
         } else if is_evident_value(word) {
-            "?".to_owned()
+            "?".into()
         } else {
-            word.to_owned()
+            word.into()
         }
     });
-    words.chain(quoted.then(|| "?".to_owned())).collect::<Vec<_>>().join(" ")
+    join(&[], words.chain(quoted.then(|| "?".into())), " ")
+}
+
+/// Most results are short enough to need no allocation.
+pub(super) fn join(
+    start: &[&str],
+    pieces: impl Iterator<Item = impl AsRef<str>>,
+    separator: &str,
+) -> SmolStr {
+    let mut text = SmolStrBuilder::new();
+    start.iter().for_each(|piece| text.push_str(piece));
+    for (at, piece) in pieces.enumerate() {
+        if at > 0 {
+            text.push_str(separator);
+        }
+        text.push_str(piece.as_ref());
+    }
+    text.finish()
 }

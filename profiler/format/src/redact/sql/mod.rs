@@ -5,7 +5,7 @@ mod fold;
 mod lex;
 mod quoted;
 
-use std::sync::Arc;
+use smol_str::SmolStr;
 
 use crate::{ArgHasher, Details};
 
@@ -38,7 +38,7 @@ impl Backend {
 
 #[derive(Clone, Debug)]
 pub(super) struct RedactedSql {
-    pub text: Arc<str>,
+    pub text: SmolStr,
     pub details: Details,
     pub has_leading_wildcard: bool,
 }
