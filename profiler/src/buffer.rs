@@ -4,11 +4,10 @@ use std::mem;
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use spanscope_format::{
-    Backend, Driver, Field, Nanos, SiteId, SpanEncoder, SpanId, SpanRecord, StackId,
-};
+use spanscope_format::{SpanEncoder, SpanId, SpanRecord, StackId};
 
 use crate::admission::{Admission, Pressure};
+use crate::batch::{Batch, Owner};
 use crate::brief_lock::{self, BriefLock};
 use crate::texts::FieldTexts;
 use crate::thread;
@@ -21,112 +20,8 @@ const STEP_BYTES: usize = 4 << 10;
 /// With this much waiting, the writer is woken before its time.
 const WAKE_BYTES: usize = 256 << 10;
 
-/// What a group of raw fields belongs to.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Owner {
-    Span(SpanId),
-    Call(TimedCall),
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct TimedCall {
-    pub parent: Option<SpanId>,
-    pub driver: Driver,
-    pub start: Nanos,
-    pub duration: Nanos,
-    /// Without it, it is a wait.
-    pub outcome: Option<Outcome>,
-}
-
-/// What a driver tells of a call.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Outcome {
-    pub rows: Option<u64>,
-    pub bytes: Option<u64>,
-    pub batch: Option<u64>,
-    pub failed: bool,
-    pub backend: Backend,
-    /// For a statement of sqlx, whether it came from the slow-statement warning.
-    pub is_slow: Option<bool>,
-}
-
-/// The records of one thread since the writer last came.
 #[derive(Default)]
-pub(crate) struct Batch {
-    pub spans: Vec<u8>,
-    /// By id, whether `spans` has one of that site.
-    has_site: Vec<bool>,
-    pub follows: Vec<(SpanId, SpanId)>,
-    pub dropped: u64,
-    pub sampled_out: u64,
-    /// Fields wait here unredacted. Each owner has the number of its entries in `fields`, and each
-    /// of those the length of its part of `text`.
-    owners: Vec<(Owner, Option<StackId>, usize)>,
-    fields: Vec<(Field, u32)>,
-    text: Vec<u8>,
-    /// How much of it the backlog counts.
-    charged: usize,
-}
-
-impl Batch {
-    #[inline]
-    fn bytes(&self) -> usize {
-        self.spans.len()
-            + self.text.len()
-            + size_of_val(self.owners.as_slice())
-            + size_of_val(self.fields.as_slice())
-            + size_of_val(self.follows.as_slice())
-    }
-
-    pub fn sites(&self) -> impl Iterator<Item = SiteId> {
-        (0..).zip(&self.has_site).filter_map(|(id, is_used)| is_used.then_some(SiteId(id)))
-    }
-
-    #[inline(always)]
-    fn note_site(&mut self, site: SiteId) {
-        let at = site.0 as usize;
-        if at >= self.has_site.len() {
-            self.has_site.resize(at + 1, false);
-        }
-        self.has_site[at] = true;
-    }
-
-    pub fn for_each_owner(
-        &self,
-        mut visit: impl FnMut(Owner, Option<StackId>, &mut dyn Iterator<Item = (Field, &str)>),
-    ) {
-        let mut rest = str::from_utf8(&self.text).unwrap_or_default();
-        let mut fields = self.fields.iter().map(|&(field, length)| {
-            let text;
-            (text, rest) = rest.split_at_checked(length as usize).unwrap_or_default();
-            (field, text)
-        });
-        for &(owner, stack, count) in &self.owners {
-            let mut own = fields.by_ref().take(count);
-            visit(owner, stack, &mut own);
-            own.for_each(drop);
-        }
-    }
-
-    /// Empties it, keeping about as much memory as it needed.
-    fn reset(&mut self) {
-        fn recycle<T>(items: &mut Vec<T>) {
-            let keep = (items.len() * 2).min(2 * WAKE_BYTES / size_of::<T>());
-            items.clear();
-            items.shrink_to(keep);
-        }
-        recycle(&mut self.spans);
-        recycle(&mut self.follows);
-        recycle(&mut self.owners);
-        recycle(&mut self.fields);
-        recycle(&mut self.text);
-        self.has_site.fill(false);
-        (self.dropped, self.sampled_out, self.charged) = (0, 0, 0);
-    }
-}
-
-#[derive(Default)]
-pub(crate) struct Buffer {
+struct Buffer {
     batch: Batch,
     /// Spans go to the batch a step at a time. Its memory was last in the writer's cache, and
     /// fetching it line by line would cost more than the encoding.
@@ -165,8 +60,8 @@ impl Buffers {
         }
     }
 
-    /// The exact size of all that waits, unless more is being added. Only the writer asks, since it
-    /// visits every buffer.
+    /// The exact size of all that waits, or `None` if a thread is adding to it. Only the writer asks,
+    /// since it visits every buffer.
     pub fn waiting_bytes(&self) -> Option<usize> {
         let bytes = |buffer: &Buffer| buffer.batch.bytes() + buffer.encoder.bytes().len();
         self.buffers.iter().map(|buffer| buffer.0.try_lock().map(|buffer| bytes(&buffer))).sum()
@@ -194,11 +89,7 @@ impl Buffers {
     }
 
     pub fn push_fields(&self, owner: Owner, stack: Option<StackId>, texts: &FieldTexts) -> Wake {
-        self.append(|batch| {
-            batch.owners.push((owner, stack, texts.fields.len()));
-            batch.fields.extend_from_slice(&texts.fields);
-            batch.text.extend_from_slice(&texts.text);
-        })
+        self.append(|batch| batch.add_fields(owner, stack, texts))
     }
 
     pub fn push_follows(&self, span: SpanId, cause: SpanId) -> Wake {

@@ -1,4 +1,4 @@
-//! A shortcut to the thread's current span, for which the Registry takes a tenth of a span's cost.
+//! Remembers the thread's current span, which the Registry needs two atomic operations to tell.
 //! It follows only entries and exits that nest plainly. After any other it forgets, and the Registry
 //! is asked.
 

@@ -11,7 +11,7 @@ use tracing_subscriber::registry::Registry;
 
 use crate::recorder::Recorder;
 use crate::shortcut::Shortcut;
-use crate::{layer, thread, warn};
+use crate::{layer, teardown, warn};
 
 /// `confine` limits `filter` to `layers`, which is needed only beside the profiler.
 pub(crate) fn set_global<F, L, C>(
@@ -63,12 +63,10 @@ pub(crate) fn log_layer() -> impl Layer<Registry> + Send + Sync {
     tracing_subscriber::fmt::layer().and_then(SkipInTeardown)
 }
 
-/// The `fmt` layer aborts the process if it is given an event after its thread-local buffer is
-/// gone (tracing#3239).
 struct SkipInTeardown;
 
 impl Layer<Registry> for SkipInTeardown {
     fn event_enabled(&self, _: &Event<'_>, _: Context<'_, Registry>) -> bool {
-        thread::can_format_events()
+        teardown::can_format_events()
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use spanscope_format::Field;
 use tracing::span::{Attributes, Id, Record};
-use tracing::{Dispatch, Event, Subscriber};
+use tracing::{Dispatch, Event, Metadata, Subscriber};
 use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::registry::LookupSpan;
 
@@ -13,7 +13,7 @@ use crate::filter::ProfilerFilter;
 use crate::placement::Lineage;
 use crate::recorder::Recorder;
 use crate::shortcut::Shortcut;
-use crate::sqlx;
+use crate::{sqlx, teardown};
 
 pub(crate) fn profiler<S>(recorder: Arc<Recorder>) -> impl Layer<S> + Send + Sync
 where
@@ -23,12 +23,23 @@ where
     Shortcut { filtered, direct: Timing(recorder) }
 }
 
-/// Receives the entries, exits and closes of all spans. The recorder's table knows its own.
+/// Hears of all spans, wanted or not. The recorder's table knows its own.
 struct Timing(Arc<Recorder>);
 
 impl<S: Subscriber> Layer<S> for Timing {
     #[inline]
+    fn enabled(&self, metadata: &Metadata<'_>, _: Context<'_, S>) -> bool {
+        !metadata.is_span() || teardown::can_make_spans()
+    }
+
+    #[inline]
+    fn on_new_span(&self, _: &Attributes<'_>, _: &Id, _: Context<'_, S>) {
+        teardown::note_new_span();
+    }
+
+    #[inline]
     fn on_enter(&self, id: &Id, _: Context<'_, S>) {
+        teardown::note_entry();
         self.0.enter(id);
     }
 

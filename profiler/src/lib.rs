@@ -16,6 +16,7 @@
 
 mod adapters;
 mod admission;
+mod batch;
 mod brief_lock;
 mod buffer;
 mod builder;
@@ -27,6 +28,7 @@ mod fields;
 mod filter;
 mod gauge;
 mod install;
+mod labels;
 mod layer;
 mod notices;
 mod open_span;
@@ -42,6 +44,7 @@ mod span_table;
 mod sqlx;
 mod stacks;
 mod stays;
+mod teardown;
 mod texts;
 mod thread;
 mod waits;

@@ -76,6 +76,18 @@ impl OpenSpan {
         entered.unwrap_or_else(|| Stay::vacant(self.creator, self.created, now))
     }
 
+    pub fn mark_gaps(&mut self) {
+        if !std::mem::replace(&mut self.has_gaps, true) {
+            self.announced_change = Nanos::MAX;
+        }
+    }
+
+    pub fn mark_failed(&mut self) {
+        if !std::mem::replace(&mut self.failed, true) {
+            self.announced_change = Nanos::MAX;
+        }
+    }
+
     /// Whether the file has its present state.
     pub fn is_announced(&self) -> bool {
         self.announced_change == self.stays.last_change()

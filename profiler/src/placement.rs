@@ -44,8 +44,8 @@ impl Recorder {
             let (in_request, age) = (parent.in_request, now - parent.created);
             let admission = admit(Some(Parent { admission: parent.admission, in_request, age }));
             parent.stays.note_child(creator);
-            if admission != Admission::Recorded && !parent.has_gaps {
-                (parent.has_gaps, parent.announced_change) = (true, Nanos::MAX);
+            if admission != Admission::Recorded {
+                parent.mark_gaps();
             }
             parent.children = parent.children.saturating_add(1);
             let is_orphan = admission == Admission::Recorded && parent.admission != admission;

@@ -12,7 +12,8 @@ use tracing::{Dispatch, Event};
 use tracing_subscriber::registry::{LookupSpan, Registry};
 
 use crate::admission::{Admission, LONG_LIVED, Newcomer, Pressure};
-use crate::buffer::{Buffers, Outcome, Owner, TimedCall, Wake};
+use crate::batch::{Outcome, Owner, TimedCall};
+use crate::buffer::{Buffers, Wake};
 use crate::clock::Clock;
 use crate::control::Control;
 use crate::entered::Entered;
@@ -149,7 +150,7 @@ impl Recorder {
             announced_change: Nanos::MAX,
         });
         if !has_room {
-            self.update_parent(&lineage, |parent| parent.has_gaps = true);
+            self.update_parent(&lineage, OpenSpan::mark_gaps);
             self.wake(self.buffers.count_left_out(Admission::Dropped));
         } else if place.admission == Admission::Recorded && !texts.fields.is_empty() {
             let is_call = looks == Looks::Call;
@@ -158,7 +159,7 @@ impl Recorder {
         }
     }
 
-    /// Values that come late are results more often than arguments, so they are not hashed.
+    /// Values that come late are results more often than arguments, so their hashes are not kept.
     pub fn record_fields(&self, id: &Id, values: &Record<'_>) {
         let Some((span, source)) = self.recorded(id, |span| (span.id, span.source)) else { return };
         let mut texts = FieldTexts::default();
@@ -207,7 +208,7 @@ impl Recorder {
     }
 
     pub fn fail(&self, lineage: Lineage<impl Fn() -> Option<Id>>) {
-        self.update_parent(&lineage, |span| span.failed = true);
+        self.update_parent(&lineage, OpenSpan::mark_failed);
     }
 
     pub fn statement(&self, event: &Event<'_>, lineage: Lineage<impl Fn() -> Option<Id>>) {
@@ -278,7 +279,8 @@ impl Recorder {
             // A left-out span that lives on is a job or a loop, whose later children are wanted.
             let lives_on = age >= LONG_LIVED && !span.in_request && pressure == Pressure::None;
             if span.admission != Admission::Recorded && lives_on {
-                (span.admission, span.has_gaps) = (Admission::Recorded, true);
+                span.admission = Admission::Recorded;
+                span.mark_gaps();
             }
             let _ = match span.admission {
                 Admission::Recorded if is_last || age >= min_age && !span.is_announced() => {

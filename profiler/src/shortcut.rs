@@ -1,4 +1,4 @@
-//! Takes two liberties that a layer with a filter of its own is not allowed.
+//! Spares a layer with a filter of its own the Registry's lookups.
 
 use std::any::TypeId;
 
@@ -8,11 +8,8 @@ use tracing::{Dispatch, Event, Metadata, Subscriber};
 use tracing_subscriber::filter::LevelFilter;
 use tracing_subscriber::layer::{Context, Layer};
 
-use crate::thread;
-
 /// Entries, exits and closes go to `direct`, where `filtered` would look each up in the Registry
-/// first. And it refuses spans for the whole subscriber while a thread is torn down, when the
-/// Registry would abort the process.
+/// first. `direct` hears of new spans too, and can refuse them for the whole subscriber.
 pub(crate) struct Shortcut<F, D> {
     pub filtered: F,
     pub direct: D,
@@ -37,12 +34,12 @@ impl<S: Subscriber, F: Layer<S>, D: Layer<S>> Layer<S> for Shortcut<F, D> {
 
     #[inline]
     fn enabled(&self, metadata: &Metadata<'_>, context: Context<'_, S>) -> bool {
-        (!metadata.is_span() || thread::can_make_spans())
-            && self.filtered.enabled(metadata, context)
+        self.direct.enabled(metadata, context.clone()) && self.filtered.enabled(metadata, context)
     }
 
     #[inline]
     fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
+        self.direct.on_new_span(attributes, id, context.clone());
         self.filtered.on_new_span(attributes, id, context);
     }
 

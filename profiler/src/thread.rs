@@ -1,5 +1,5 @@
-//! What the profiler keeps per thread. The state has no destructor, so it outlives every other
-//! thread-local and can be used from theirs.
+//! What the profiler keeps per thread. It has no destructor, so it outlives every other thread-local
+//! and can be used from theirs.
 
 use std::cell::Cell;
 use std::hash::{Hash, Hasher};
@@ -14,19 +14,10 @@ const ID_BLOCK: u64 = 1024;
 static THREADS: AtomicU32 = AtomicU32::new(0);
 static ID_BLOCKS: AtomicU64 = AtomicU64::new(0);
 
-/// Does nothing, but has a destructor, after which `try_with` fails.
-struct Sentinel;
-
-impl Drop for Sentinel {
-    fn drop(&mut self) {}
-}
-
 thread_local! {
     static NUMBER: Cell<u32> = const { Cell::new(0) };
     static LAST_ID: Cell<u64> = const { Cell::new(0) };
     static LAST_RUNTIME_CHECK: Cell<Nanos> = const { Cell::new(Nanos(u64::MAX / 2)) };
-    static SPAN_SENTINEL: Sentinel = const { Sentinel };
-    static EVENT_SENTINEL: Sentinel = const { Sentinel };
 }
 
 /// This thread's number, counting from 1.
@@ -40,8 +31,6 @@ pub(crate) fn number() -> u32 {
 
 #[cold]
 fn meet() -> u32 {
-    // Arms the sentinel on a thread that only enters spans made elsewhere.
-    can_make_spans();
     NUMBER.set(THREADS.fetch_add(1, Relaxed).wrapping_add(1));
     NUMBER.get()
 }
@@ -73,19 +62,6 @@ pub(crate) fn runtime_check_is_due(now: Nanos, interval: Nanos) -> bool {
         LAST_RUNTIME_CHECK.set(now);
     }
     is_due
-}
-
-/// False once the thread-locals of tracing's `Registry` may be gone: it then aborts the process on
-/// a new span. Destructors run in reverse order of first use, and the sentinel is first used along
-/// with them.
-#[inline]
-pub(crate) fn can_make_spans() -> bool {
-    SPAN_SENTINEL.try_with(|_| ()).is_ok()
-}
-
-/// The same for the buffer of the `fmt` layer.
-pub(crate) fn can_format_events() -> bool {
-    EVENT_SENTINEL.try_with(|_| ()).is_ok()
 }
 
 /// tokio's ids show their number only through `Hash` and `Display`.

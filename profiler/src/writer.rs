@@ -1,17 +1,17 @@
 //! The profiler's own thread: it collects the buffers, redacts their fields and writes chunks.
 
-use std::borrow::Cow;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use spanscope_format::{
-    Backend, Call, ChunkWriter, Details, Ending, Label, LabelIndex, Nanos, Notice, Progress,
-    Record, Redactor, Site, SpanFields,
+    Backend, Call, ChunkWriter, Details, Ending, Nanos, Notice, Progress, Record, Redactor, Site,
+    SpanFields,
 };
 
-use crate::buffer::{Batch, Outcome, Owner, TimedCall};
+use crate::batch::{Batch, Outcome, Owner, TimedCall};
+use crate::labels::Labels;
 use crate::notices::Notices;
 use crate::output::Output;
 use crate::recorder::Recorder;
@@ -129,7 +129,7 @@ impl Writer {
         let mut chunk = ChunkWriter::default();
         chunk.push(&Record::Progress(self.progress.clone()));
         let mut defined = HashSet::default();
-        let mut labels = HashMap::default();
+        let mut labels = Labels::default();
         for batch in batches {
             for id in batch.sites().filter(|id| defined.insert(*id)) {
                 let site = self.recorder.sites.source_of(id);
@@ -155,24 +155,19 @@ impl Writer {
         chunk.seal()
     }
 
-    fn encode_fields(
+    fn encode_fields<'a>(
         &mut self,
-        batch: &Batch,
-        labels: &mut HashMap<Label, LabelIndex>,
+        batch: &'a Batch,
+        labels: &mut Labels<'a>,
         chunk: &mut ChunkWriter,
     ) {
-        batch.for_each_owner(|owner, stack, fields| {
+        for (owner, stack, fields) in batch.groups() {
             let backend = match owner {
                 Owner::Call(TimedCall { outcome: Some(outcome), .. }) => outcome.backend,
                 _ => Backend::Unknown,
             };
-            let (label, mut details) = self.redactor.redact(fields, backend);
+            let (label, mut details) = labels.define(fields, backend, &mut self.redactor, chunk);
             details.stack = stack;
-            let next = LabelIndex(labels.len() as u32);
-            let label = *labels.entry(label).or_insert_with_key(|label| {
-                chunk.push(&Record::Label(Cow::Borrowed(label)));
-                next
-            });
             chunk.push(&match owner {
                 Owner::Span(span) => Record::Fields(SpanFields { span, label, details }),
                 Owner::Call(call) => {
@@ -188,6 +183,6 @@ impl Writer {
                     Record::Call(Call { parent, driver, start, duration, label, details })
                 }
             });
-        });
+        }
     }
 }

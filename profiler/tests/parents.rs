@@ -6,6 +6,7 @@ use std::path::Path;
 
 use spanscope_format::{ChunkReader, Record, SpanDecoder};
 use tracing::{Dispatch, Span, dispatcher, info_span};
+use tracing_subscriber::layer::Identity;
 use tracing_subscriber::prelude::*;
 
 /// One of several subscribers that take turns on a thread.
@@ -21,7 +22,7 @@ struct Recording {
 impl Recording {
     fn new(folder: &Path) -> Self {
         let (layer, profiler) = spanscope::builder().output(folder).build();
-        let dispatch = tracing_subscriber::registry().with(layer).into();
+        let dispatch = tracing_subscriber::registry().with(Identity::new()).with(layer).into();
         Self { dispatch, profiler, spans: Vec::new(), entered: Vec::new(), parents: Vec::new() }
     }
 
@@ -30,9 +31,7 @@ impl Recording {
         let (to_enter, to_exit) = (pick(self.spans.len().max(1)), pick(self.entered.len().max(1)));
         match random.u8(..5) {
             0 | 1 => {
-                let current = Span::current().id();
-                self.parents.push(self.spans.iter().position(|span| span.id() == current));
-                self.spans.push(info_span!("span"));
+                self.make(Span::current());
                 if is_orderly {
                     self.enter(self.spans.len() - 1);
                 }
@@ -41,9 +40,19 @@ impl Recording {
                 let span = &self.spans[self.entered.remove(to_exit)];
                 self.dispatch.exit(&span.id().unwrap());
             }
+            4 if !is_orderly => {
+                // Only the other layer wants it.
+                let parent = Span::current();
+                tracing::trace_span!("unwanted").in_scope(|| self.make(parent));
+            }
             3 if !is_orderly && !self.spans.is_empty() => self.enter(to_enter),
             _ => {}
         }
+    }
+
+    fn make(&mut self, parent: Span) {
+        self.parents.push(self.spans.iter().position(|span| span.id() == parent.id()));
+        self.spans.push(info_span!("span"));
     }
 
     fn enter(&mut self, at: usize) {

@@ -10,8 +10,11 @@
 
 use std::io::{self, Read};
 
+use postcard::ser_flavors::Flavor;
+use serde::Serialize;
+
 use crate::Record;
-use crate::span::{put, take};
+use crate::span::take;
 
 /// How every capture begins. The high byte and line ends reveal a transfer in text mode.
 pub const MAGIC: &[u8; 14] = b"\x89spanscope\r\n\x1a\n";
@@ -57,6 +60,40 @@ impl ChunkWriter {
         frame[12..].copy_from_slice(&checksum.to_le_bytes());
         self.bytes
     }
+}
+
+/// Lets postcard append to a borrowed vector.
+struct Append<'a>(&'a mut Vec<u8>);
+
+impl Flavor for Append<'_> {
+    type Output = ();
+
+    #[inline]
+    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
+        self.0.push(byte);
+        Ok(())
+    }
+
+    #[inline]
+    fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
+        // Most writes are varints of a byte or two, for which a call to memcpy costs more.
+        if bytes.len() <= 10 {
+            bytes.iter().for_each(|byte| self.0.push(*byte));
+        } else {
+            self.0.extend_from_slice(bytes);
+        }
+        Ok(())
+    }
+
+    fn finalize(self) -> postcard::Result<()> {
+        Ok(())
+    }
+}
+
+#[inline]
+fn put(bytes: &mut Vec<u8>, value: &impl Serialize) {
+    let written = postcard::serialize_with_flavor(value, Append(bytes));
+    debug_assert!(written.is_ok(), "a vector takes any value of known length");
 }
 
 /// Why a capture cannot be opened.

@@ -1,5 +1,5 @@
 /// A span field that has a meaning of its own. Old and new OpenTelemetry names map to the same one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs, reason = "`Field::named` lists what each stands for")]
 pub enum Field {
     Kind,

@@ -18,7 +18,6 @@ pub enum SpanKind {
 impl SpanKind {
     /// Reads `server`, `Server`, `SPAN_KIND_SERVER` and so on.
     pub fn parse(text: &str) -> Option<Self> {
-        let word = text.trim_matches('"').rsplit(['_', ':']).next()?;
         let kinds = [
             ("server", Self::Server),
             ("client", Self::Client),
@@ -26,7 +25,11 @@ impl SpanKind {
             ("producer", Self::Producer),
             ("consumer", Self::Consumer),
         ];
-        kinds.into_iter().find(|(name, _)| word.eq_ignore_ascii_case(name)).map(|(_, kind)| kind)
+        let named =
+            |word: &str| kinds.into_iter().find(|(name, _)| word.eq_ignore_ascii_case(name));
+        let (_, kind) =
+            named(text).or_else(|| named(text.trim_matches('"').rsplit(['_', ':']).next()?))?;
+        Some(kind)
     }
 }
 

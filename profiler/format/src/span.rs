@@ -13,7 +13,6 @@
 
 use std::num::NonZeroU64;
 
-use postcard::ser_flavors::Flavor;
 use serde::{Deserialize, Serialize};
 
 use crate::{ArgHash, Args, Nanos, SiteId};
@@ -137,40 +136,6 @@ fn undelta(previous: &mut u64, delta: i64) -> u64 {
     *previous
 }
 
-/// Lets postcard append to a borrowed vector.
-struct Append<'a>(&'a mut Vec<u8>);
-
-impl Flavor for Append<'_> {
-    type Output = ();
-
-    #[inline]
-    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
-        self.0.push(byte);
-        Ok(())
-    }
-
-    #[inline]
-    fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
-        // Most writes are varints of a byte or two, for which a call to memcpy costs more.
-        if bytes.len() <= 10 {
-            bytes.iter().for_each(|byte| self.0.push(*byte));
-        } else {
-            self.0.extend_from_slice(bytes);
-        }
-        Ok(())
-    }
-
-    fn finalize(self) -> postcard::Result<()> {
-        Ok(())
-    }
-}
-
-#[inline]
-pub(crate) fn put(bytes: &mut Vec<u8>, value: &impl Serialize) {
-    let written = postcard::serialize_with_flavor(value, Append(bytes));
-    debug_assert!(written.is_ok(), "a vector takes any value of known length");
-}
-
 #[inline]
 pub(crate) fn take<'a, T: Deserialize<'a>>(bytes: &mut &'a [u8]) -> Option<T> {
     let (value, rest) = postcard::take_from_bytes(bytes).ok()?;
@@ -213,7 +178,7 @@ impl Window<'_> {
 /// Packs spans into a block for [`Record::Spans`](crate::Record::Spans).
 #[derive(Debug, Default)]
 pub struct SpanEncoder {
-    /// It is longer than what is used.
+    /// Only the first `used` bytes hold spans.
     room: Vec<u8>,
     used: usize,
     previous: Previous,
@@ -227,7 +192,7 @@ impl SpanEncoder {
         if room.len() < *used + WINDOW {
             room.resize(*used + WINDOW, 0);
         }
-        let Some(bytes) = room[*used..].first_chunk_mut() else { return };
+        let bytes = room[*used..].first_chunk_mut().expect("there is room for a window");
         let mut out = Window { bytes, used: 0 };
 
         let duration = span.end - span.start;

@@ -6,7 +6,7 @@ use ::diesel::connection::{Instrumentation, InstrumentationEvent, set_default_in
 use spanscope_format::Field;
 
 use super::timer::Timer;
-use crate::buffer::Outcome;
+use crate::batch::Outcome;
 
 /// Bounds what cancelled queries, which never finish, leave behind.
 const MAX_UNDERWAY: usize = 256;

@@ -7,7 +7,7 @@ use ::redis::{Arg, Cmd, Pipeline, RedisFuture, Value};
 use spanscope_format::Field;
 
 use super::timer::Underway;
-use crate::buffer::Outcome;
+use crate::batch::Outcome;
 use crate::texts::FieldTexts;
 
 /// Arguments are only hashed, so more or longer ones than this are not worth copying.

@@ -5,7 +5,7 @@ use ::rusqlite::trace::{TraceEvent, TraceEventCodes};
 use spanscope_format::{Backend, Field};
 
 use super::timer::Timer;
-use crate::buffer::Outcome;
+use crate::batch::Outcome;
 
 /// Records the statements of this connection. It takes the place of any other `trace_v2` callback.
 pub fn trace(connection: &mut Connection) -> ::rusqlite::Result<()> {

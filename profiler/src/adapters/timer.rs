@@ -1,6 +1,6 @@
 use spanscope_format::Nanos;
 
-use crate::buffer::Outcome;
+use crate::batch::Outcome;
 use crate::recorder::Recorder;
 use crate::texts::FieldTexts;
 

@@ -43,12 +43,12 @@ pub(super) fn redact(text: &str, hasher: &ArgHasher, args: &mut Args) -> Option<
         return Some(verb);
     };
     // A key without a namespace cannot be told from a value.
-    let has_namespace = key.contains(':');
-    // Namespaces and ids alternate, so the segment after a word is an id whatever it looks like.
-    let mut expects_id = !has_namespace;
+    let mut expects_id = !key.contains(':');
+    // Any word may be a namespace, so the segment after it is an id whatever it looks like.
     let segments = key.split([':']).take(8).map(|segment| {
-        expects_id = !expects_id && is_plain_word(segment);
-        if expects_id { segment } else { "*" }
+        let is_word = is_plain_word(segment);
+        let is_id = std::mem::replace(&mut expects_id, is_word);
+        if is_word && !is_id { segment } else { "*" }
     });
     Some(join(&[&verb, " "], segments, ":"))
 }

@@ -152,10 +152,19 @@ impl Redactor {
     }
 }
 
+fn was_cut(text: &str) -> bool {
+    text.len() + size_of::<char>() > MAX_TEXT_BYTES
+}
+
 /// Undoes `Debug` on a string, as recorded by `field = ?text`.
-fn unquote(text: &str) -> Cow<'_, str> {
-    let text = text.strip_prefix("Some(").and_then(|rest| rest.strip_suffix(')')).unwrap_or(text);
-    let Some(inner) = text.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) else {
+fn unquote<'a>(text: &'a str) -> Cow<'a, str> {
+    let was_cut = was_cut(text);
+    let between = |text: &'a str, open, close| {
+        text.strip_prefix(open)
+            .and_then(|rest| rest.strip_suffix(close).or(was_cut.then_some(rest)))
+    };
+    let text = between(text, "Some(", ')').unwrap_or(text);
+    let Some(inner) = between(text, "\"", '"') else {
         return Cow::Borrowed(text);
     };
     let unescape = |piece: &str| {

@@ -103,7 +103,7 @@ pub(super) fn read_query(query: &str, hasher: &ArgHasher, details: &mut Details)
 
 /// Where the first of these ASCII characters is, or else the end.
 fn position<const N: usize>(text: &str, wanted: &[u8; N]) -> usize {
-    text.bytes().position(|byte| wanted.iter().any(|it| *it == byte)).unwrap_or(text.len())
+    text.bytes().position(|byte| wanted.contains(&byte)).unwrap_or(text.len())
 }
 
 fn commas(text: &str) -> u64 {

@@ -84,6 +84,8 @@ fn cache_commands_keep_their_verb_and_key_pattern() {
     let cases = [
         ("HGET user:42:cart total", "HGET user:*:cart"),
         ("set session:ann value", "SET session:*"),
+        ("GET shop:session:ann", "GET shop:*:*"),
+        ("GET shop:user:42:cart", "GET shop:*:*:cart"),
         ("GET ann", "GET *"),
         ("GET ?", "GET"),
         ("AUTH a:b", "AUTH"),
@@ -91,6 +93,21 @@ fn cache_commands_keep_their_verb_and_key_pattern() {
     check(&cases, |text| {
         redact(&[(Field::DbSystem, "redis"), (Field::DbStatement, text)], Backend::Unknown).0
     });
+}
+
+#[test]
+fn a_statement_in_debug_form_keeps_no_value_when_it_is_cut_or_wrapped() {
+    let row = r#"('{"name":"SECRET"}', 'SECRET'), "#;
+    let long = format!("INSERT INTO t VALUES {}", row.repeat(MAX_TEXT_BYTES / row.len() + 1));
+    for backend in BACKENDS {
+        for text in [format!("{long:?}"), format!("{:?}", Some(&long))] {
+            assert!(sql(&text, backend).starts_with("INSERT INTO t VALUES (?, ?)"), "{backend:?}");
+        }
+        for inner in [&long[..99], "SELECT a FROM t WHERE b = 'SECRET'"] {
+            let redacted = sql(&format!("Query {{ sql: {inner:?} }}"), backend);
+            assert!(!redacted.contains("SECRET"), "{redacted}");
+        }
+    }
 }
 
 /// A literal as each database wants it written.

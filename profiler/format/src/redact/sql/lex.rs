@@ -8,7 +8,7 @@ use sqlparser::dialect::Dialect;
 use sqlparser::tokenizer::{Token, Tokenizer};
 
 use super::Backend;
-use crate::MAX_TEXT_BYTES;
+use crate::redact::was_cut;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -140,7 +140,7 @@ fn read(text: &str, reading: Reading, backend: Backend) -> Lexed {
     let mut tokens = Vec::new();
     // On an error, the tokens before it are still good.
     let result = Tokenizer::new(&reading, text).tokenize_with_location_into_buf(&mut tokens);
-    let was_cut = text.len() + size_of::<char>() > MAX_TEXT_BYTES;
+
     let mut pieces: Vec<Piece> = Vec::with_capacity(tokens.len() / 2);
     let mut after_space = false;
     for token in tokens {
@@ -152,7 +152,7 @@ fn read(text: &str, reading: Reading, backend: Backend) -> Lexed {
             }
         }
     }
-    Lexed { pieces, is_whole: result.is_ok() && !was_cut, backend }
+    Lexed { pieces, is_whole: result.is_ok() && !was_cut(text), backend }
 }
 
 fn classify(token: Token) -> Option<(Kind, String)> {

@@ -45,7 +45,18 @@ pub(super) struct RedactedSql {
 
 pub(super) fn redact(text: &str, backend: Backend, hasher: &ArgHasher) -> RedactedSql {
     let mut lexed = lex::lex(text, backend);
-    if lexed.backend != Backend::Postgres {
+    // It may be the `Debug` form of a struct, whose quotes hold a statement and follow Rust's rules.
+    let is_plain = looks_like(text);
+    if !is_plain
+        && let Some(at) = lexed
+            .pieces
+            .iter()
+            .position(|it| it.kind == lex::Kind::DoubleQuoted && it.text.contains('\\'))
+    {
+        lexed.pieces.truncate(at);
+        lexed.is_whole = false;
+    }
+    if lexed.backend != Backend::Postgres || !is_plain {
         quoted::hide_possible_strings(&mut lexed.pieces);
     }
     fold::fold(&lexed, hasher)
