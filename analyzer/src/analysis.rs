@@ -11,7 +11,7 @@ use crate::input::traces::Held;
 use crate::model::{Frames, Request, Span};
 use crate::report::{Finding, Input, Report, Silenced};
 use crate::rules::Verdict;
-use crate::tally::{Counter, Tally};
+use crate::tally::{Tally, TallyThread};
 use crate::text::{counted, printable};
 use crate::timeline::{Assembler, Orphans, Sink};
 use crate::{Error, hints, input};
@@ -44,7 +44,7 @@ pub struct Analysis {
     options: Options,
     hasher: ArgHasher,
     frames: Frames,
-    tally: Counter,
+    tally: TallyThread,
     processes: Vec<Process>,
     /// The one whose capture is being read.
     process: Option<Process>,
@@ -60,7 +60,7 @@ impl Analysis {
     pub fn new(options: Options) -> Self {
         let mut frames = Frames::default();
         Self {
-            tally: Counter::start(Tally::new(options.clone(), &mut frames)),
+            tally: TallyThread::start(Tally::new(options.clone(), &mut frames)),
             options,
             hasher: ArgHasher::default(),
             frames,
@@ -89,7 +89,7 @@ impl Analysis {
         std::mem::take(&mut self.held).release(self.options.service.clone().as_deref(), &mut self);
         let mut tally = self.tally.finish(&self.frames);
         self.frames.name_lone_tables();
-        tally.paths.join_slices();
+        tally.paths.end_cut_spans();
         let summary = Summary::new(&tally.paths, &self.frames, &self.processes, &self.options)?;
         let Verdict { mut findings, causes, marks } =
             tally.rules.verdict(&summary, self.options.all_findings);
@@ -171,10 +171,10 @@ Some(root) if self.input.spans > 0 => format!("no span is named \"{}\".", printa
     /// Whether a capture's own spans are wanted. Its file is named after its program.
     fn wants_process(&self) -> bool {
         let is_named = |service: &String, process: &Process| {
-            process
-                .name
-                .strip_prefix(service)
-                .is_some_and(|rest| rest.bytes().all(|byte| byte == b'-' || byte.is_ascii_digit()))
+            process.name.strip_prefix(service).is_some_and(|rest| {
+                !rest.starts_with(char::is_numeric)
+                    && rest.bytes().all(|byte| byte == b'-' || byte.is_ascii_digit())
+            })
         };
         self.options
             .service

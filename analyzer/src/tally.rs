@@ -79,21 +79,23 @@ struct Batch {
 }
 
 /// The reader's end of a [`Tally`].
-pub(crate) struct Counter {
+pub(crate) struct TallyThread {
     batch: Batch,
     sent_frames: usize,
     thread: Option<(SyncSender<Batch>, JoinHandle<Tally>)>,
 }
 
-impl Counter {
+impl TallyThread {
     pub fn start(mut tally: Tally) -> Self {
         let (sender, batches) = sync_channel::<Batch>(QUEUE);
         let count = move || {
+            let mut number = 0;
             for Batch { new_frames, requests, .. } in batches {
                 tally.frames.copy_in(new_frames);
-                requests
-                    .into_iter()
-                    .for_each(|(spans, delay)| tally.add(Request::new(spans), delay));
+                for (spans, delay) in requests {
+                    number += 1;
+                    tally.add(Request::new(number, spans), delay);
+                }
             }
             tally
         };

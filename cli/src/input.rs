@@ -35,7 +35,7 @@ pub struct Selection {
     /// Only this service, and what it calls
     #[arg(long, value_name = "NAME")]
     service: Option<String>,
-    /// Include findings of low confidence or with a small share
+    /// In a report, include findings of low confidence or with a small share
     #[arg(long)]
     all: bool,
     /// Thresholds, budgets and silenced findings [default: the nearest spanscope.toml]

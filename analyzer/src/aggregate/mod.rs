@@ -3,7 +3,7 @@
 mod distribution;
 mod paths;
 mod periods;
-
+mod sightings;
 mod summary;
 mod tail;
 mod waterfall;
@@ -11,5 +11,6 @@ mod waterfall;
 pub(crate) use distribution::Distribution;
 pub(crate) use paths::{MAX_PATHS, Path, PathId, Paths};
 pub(crate) use periods::{PeriodsByKind, timelines};
+pub(crate) use sightings::Sightings;
 pub(crate) use summary::Summary;
 pub(crate) use waterfall::Waterfall;

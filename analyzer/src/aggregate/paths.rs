@@ -6,6 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use spanscope_format::Nanos;
 
+use super::Sightings;
 use super::distribution::{Distribution, Moments};
 use super::tail::{Band, Bands};
 use crate::model::{Clocked, FrameId, Frames, Request, Role, Span, Stack, Stage};
@@ -57,14 +58,10 @@ pub(crate) struct Path {
     /// For an endpoint, the number of calls in each request.
     pub calls: Moments,
     pub rows: Option<u64>,
-    /// The requests in which it was seen.
-    pub requests: u64,
+    pub requests: Sightings,
     pub first_start: Nanos,
     pub last_start: Nanos,
     pub last_end: Nanos,
-    /// The root of the slowest of them.
-    pub slowest_request: Span,
-    last_request: u64,
 }
 
 /// A group, a service and a name.
@@ -78,7 +75,6 @@ pub(crate) struct Paths {
     unrecorded: FrameId,
     deeper: FrameId,
     other: FrameId,
-    requests: u64,
 }
 
 impl Paths {
@@ -90,7 +86,6 @@ impl Paths {
             unrecorded: frames.invented("(unrecorded)", Role::Unrecorded),
             deeper: frames.invented("(deeper frames)", Role::Span),
             other: frames.invented("(other spans)", Role::Span),
-            requests: 0,
         }
     }
 
@@ -111,8 +106,6 @@ impl Paths {
 
     /// Adds a request, and gives the path of each of its spans.
     pub fn add(&mut self, request: &Request, timings: &[Timing], frames: &Frames) -> Vec<PathId> {
-        self.requests += 1;
-        let root = &request[Request::ROOT];
         let mut ids: Vec<PathId> = Vec::with_capacity(timings.len());
         for (node, timing) in timings.iter().enumerate() {
             let span = &request[node];
@@ -128,7 +121,7 @@ impl Paths {
                 false => (*timing, Nanos::ZERO),
             };
             let is_nested_in_itself = parent == Some(id);
-            self.paths[id.index()].add(span, &own, is_nested_in_itself, root, self.requests);
+            self.paths[id.index()].add(span, &own, is_nested_in_itself, request);
             self.paths[id.index()].times_limit +=
                 u64::from(request.stage(node) == Some(Stage::Limit));
             if unrecorded > Nanos::ZERO {
@@ -136,7 +129,7 @@ impl Paths {
                 let span =
                     Span { start: span.start, end: span.start + unrecorded, ..Span::default() };
                 let timing = Timing { critical: unrecorded, own: unrecorded, ..Timing::default() };
-                self.paths[gap.index()].add(&span, &timing, false, root, self.requests);
+                self.paths[gap.index()].add(&span, &timing, false, request);
             }
         }
         let calls = request
@@ -147,16 +140,10 @@ impl Paths {
         ids
     }
 
-    /// Mends the counts of jobs that came in slices, each of which was taken for a request.
-    pub fn join_slices(&mut self) {
-        for at in 0..self.paths.len() {
-            let path = &mut self.paths[at];
-            // Its last piece was left out, or had got another name.
-            if path.count() == 0 {
-                path.durations.add(path.critical.0);
-            }
-            let endpoint = path.endpoint;
-            self.paths[at].requests = self.paths[at].requests.min(self[endpoint].count());
+    /// Counts the spans whose last piece was left out, or had got another name.
+    pub fn end_cut_spans(&mut self) {
+        for path in self.paths.iter_mut().filter(|path| path.count() == 0) {
+            path.durations.add(path.critical.0);
         }
     }
 
@@ -240,12 +227,10 @@ impl Path {
             errors: 0,
             calls: Moments::default(),
             rows: None,
-            requests: 0,
+            requests: Sightings::default(),
             first_start: Nanos::MAX,
             last_start: Nanos::ZERO,
             last_end: Nanos::ZERO,
-            slowest_request: Span::default(),
-            last_request: 0,
         }
     }
 
@@ -254,14 +239,8 @@ impl Path {
     }
 
     #[inline]
-    fn add(
-        &mut self,
-        span: &Span,
-        timing: &Timing,
-        is_nested_in_itself: bool,
-        root: &Span,
-        request: u64,
-    ) {
+    fn add(&mut self, span: &Span, timing: &Timing, is_nested_in_itself: bool, request: &Request) {
+        let root = &request[Request::ROOT];
         if !span.goes_on {
             self.durations.add((span.earlier + span.duration()).0);
         }
@@ -273,7 +252,7 @@ impl Path {
         self.own_busy += timing.own_busy;
         self.unexplained += timing.unexplained();
         if span.clocked == Clocked::Entered {
-            *self.computing.get_or_insert_default() += timing.own_busy.min(timing.unexplained());
+            *self.computing.get_or_insert_default() += timing.computing();
         }
         self.is_timed_by_driver |= span.is_timed_by_driver();
         if let Some(stack) = span.stack.filter(|_| self.stacks.len() < 2) {
@@ -286,12 +265,10 @@ impl Path {
         if let Some(rows) = span.rows {
             *self.rows.get_or_insert_default() += u64::from(rows);
         }
-        if std::mem::replace(&mut self.last_request, request) != request {
-            self.requests += 1;
+        if self.requests.note(request) {
             self.first_start = self.first_start.min(root.start);
             self.last_start = self.last_start.max(root.start);
             self.last_end = self.last_end.max(root.end);
-            root.replace_if_slower(&mut self.slowest_request);
         }
     }
 }

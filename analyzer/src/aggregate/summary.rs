@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::hash::Hash;
 
 use foldhash::{HashMap, HashSet};
-use spanscope_format::{Nanos, Protocol};
+use spanscope_format::Nanos;
 
 use super::distribution::Distribution;
 use super::{Path, PathId, Paths};
@@ -25,6 +25,8 @@ pub(crate) struct Summary<'a> {
     totals: HashMap<Group, Nanos>,
     pub first_start: Nanos,
     last_end: Nanos,
+    /// The duration with all endpoints, whichever were asked for.
+    pub whole_run: Nanos,
 }
 
 impl<'a> Summary<'a> {
@@ -38,6 +40,12 @@ impl<'a> Summary<'a> {
         let roots = paths.iter().filter(|(_, path)| path.parent.is_none());
         let mut endpoints: Vec<PathId> = roots.map(|(id, _)| id).collect();
         endpoints.sort_by_key(|id| (paths[*id].group, Reverse(paths[*id].critical), name(id)));
+        let period = |endpoints: &[PathId]| {
+            let chosen = || endpoints.iter().map(|id| &paths[*id]);
+            let first_start = chosen().map(|path| path.first_start).min().unwrap_or_default();
+            (first_start, chosen().map(|path| path.last_end).max().unwrap_or_default())
+        };
+        let (run_start, run_end) = period(&endpoints);
         if let Some(wanted) = options.endpoint.as_deref().filter(|_| !endpoints.is_empty()) {
             let known = endpoints.iter().take(8).map(|id| name(id).to_owned()).collect();
             let is_exact = endpoints.iter().any(|id| name(id) == wanted);
@@ -51,11 +59,14 @@ impl<'a> Summary<'a> {
             }
         }
         let mut totals = HashMap::<Group, Nanos>::default();
-        let selected = || endpoints.iter().map(|id| &paths[*id]);
-        selected().for_each(|path| *totals.entry(path.group).or_default() += path.critical);
+        for path in endpoints.iter().map(|id| &paths[*id]) {
+            *totals.entry(path.group).or_default() += path.critical;
+        }
+        let (first_start, last_end) = period(&endpoints);
         Ok(Self {
-            first_start: selected().map(|path| path.first_start).min().unwrap_or_default(),
-            last_end: selected().map(|path| path.last_end).max().unwrap_or_default(),
+            first_start,
+            last_end,
+            whole_run: run_end - run_start,
             is_selected: endpoints.iter().copied().collect(),
             thresholds: &options.config.thresholds,
             paths,
@@ -155,9 +166,7 @@ impl<'a> Summary<'a> {
     }
 
     pub fn statements(&self) -> Vec<Statement> {
-        let is_sql =
-            |frame: &model::Frame| frame.call().is_some_and(|it| it.protocol == Protocol::Sql);
-        let merged = self.merge_by(|frame| is_sql(frame).then_some(&frame.name));
+        let merged = self.merge_by(|frame| frame.is_sql().then_some(&frame.name));
         let rows = merged.into_iter().map(|((text, group), sum)| {
             let count = sum.durations.count();
             let requests: u64 = sum.endpoints.iter().map(|id| self.paths[*id].count()).sum();

@@ -60,6 +60,9 @@ pub struct Cause {
     pub rule: Rule,
     #[serde(deserialize_with = "safe")]
     pub endpoint: Arc<str>,
+    /// Its endpoint's, where that is known.
+    #[serde(default)]
+    pub service: Option<Arc<str>>,
     #[serde(deserialize_with = "all_safe")]
     pub subjects: Vec<Arc<str>>,
     #[serde(deserialize_with = "safe_if_any")]
@@ -169,6 +172,7 @@ impl Cause {
         Self {
             rule: finding.rule,
             endpoint: finding.endpoint.clone(),
+            service: None,
             subjects: finding.subjects.clone(),
             location: finding.location.as_ref().map(ToString::to_string),
             standing: Standing::Shown,

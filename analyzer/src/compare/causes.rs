@@ -29,8 +29,13 @@ type Key = (Rule, String, String);
 
 fn keys(cause: &Cause) -> impl Iterator<Item = Key> {
     let rule = if is_loop(cause.rule) { Rule::NPlusOne } else { cause.rule };
-    // A backlog's endpoint is its process, whose file has another name in each run.
-    let endpoint = if rule == Rule::Backlog { String::new() } else { identity(&cause.endpoint) };
+    // A backlog's endpoint is its process, whose file has another name in each run, and endpoints
+    // share a hot key.
+    let endpoint = if matches!(rule, Rule::Backlog | Rule::HotKey) {
+        String::new()
+    } else {
+        identity(&cause.endpoint)
+    };
     cause.subjects.iter().map(move |subject| (rule, endpoint.clone(), identity(subject)))
 }
 
@@ -46,13 +51,24 @@ impl<'a> Known<'a> {
         Self(known)
     }
 
-    pub fn alike(&self, cause: &Cause) -> impl Iterator<Item = &'a Cause> {
-        keys(cause).filter_map(|key| self.0.get(&key)).flatten().copied()
+    pub fn alike<'b>(&'b self, cause: &'b Cause) -> impl Iterator<Item = &'a Cause> + use<'a, 'b> {
+        keys(cause).flat_map(|key| self.under(&key, cause))
+    }
+
+    fn under<'b>(
+        &'b self,
+        key: &Key,
+        cause: &'b Cause,
+    ) -> impl Iterator<Item = &'a Cause> + use<'a, 'b> {
+        let is_of_service = |it: &&Cause| {
+            it.service.as_ref().zip(cause.service.as_ref()).is_none_or(|(a, b)| a == b)
+        };
+        self.0.get(key).into_iter().flatten().copied().filter(is_of_service)
     }
 
     /// A loop that has gained a call is another loop.
     pub fn has(&self, cause: &Cause) -> bool {
-        let mut known = keys(cause).map(|key| self.0.contains_key(&key));
+        let mut known = keys(cause).map(|key| self.under(&key, cause).next().is_some());
         if is_loop(cause.rule) { known.all(|it| it) } else { known.any(|it| it) }
     }
 }

@@ -113,3 +113,13 @@ fn a_loop_that_spreads_to_more_requests_is_longer() {
     };
     assert!(problems(&run(5), &run(45))[0].contains("from 0.5 to 4.5 calls"));
 }
+
+#[test]
+fn a_loop_is_new_although_another_service_has_the_same() {
+    let request = |service, calls| {
+        let lookups = every(1, 0, calls, |_, at| sql(USER, at, at + 1).service(service));
+        server("GET /a", 0, 10).service(service).with(lookups)
+    };
+    let run = |calls| report([request("one", 9), request("other", calls)]).baseline;
+    assert!(problems(&run(1), &run(9))[0].starts_with("new n-plus-one"));
+}

@@ -2,6 +2,9 @@
 
 use spanscope_format::{Label, Part, Protocol, SpanKind};
 
+use super::words::words;
+use crate::sql::tokens::{self, fingerprint};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Effect {
     Read,
@@ -23,8 +26,8 @@ pub(crate) struct CallShape {
     pub is_bulk: bool,
     /// It has `IN (…)` or an array parameter.
     pub takes_list: bool,
-    /// It takes whatever is next in a queue.
-    pub dequeues: bool,
+    /// It may take whatever is next in a queue, as any limited statement without a key may.
+    pub may_dequeue: bool,
     /// With the same arguments, it would give the same answer again.
     pub is_repeatable: bool,
     /// It checks who may go on, so later calls wait for it without using its result.
@@ -106,7 +109,7 @@ impl CallShape {
             is_described,
             is_bulk: has(BULK_WORDS),
             takes_list: false,
-            dequeues: has(DEQUEUE_WORDS),
+            may_dequeue: has(DEQUEUE_WORDS),
             is_repeatable: effect == Effect::Read && !has(VOLATILE_WORDS),
             is_guard: has(GUARD_WORDS),
             is_set_up: false,
@@ -133,17 +136,17 @@ impl CallShape {
         let tokens: Vec<&str> =
             fingerprint.split(' ').map(|token| token.trim_matches(['"', '`'])).collect();
         let has = |known: &[&str]| tokens.iter().any(|token| known.contains(token));
-        let effect = sql_effect(&fingerprint.split(' ').collect::<Vec<_>>());
+        let effect = tokens::effect(&fingerprint.split(' ').collect::<Vec<_>>());
         let is_keyed = tokens.windows(3).any(|at| at[0].ends_with("id") && at[1..] == ["=", "?"]);
         Self {
             protocol: Protocol::Sql,
             effect,
             is_described,
-            is_bulk: is_page(&tokens),
+            is_bulk: tokens::is_page(&tokens),
             takes_list: tokens.windows(3).any(|at| {
                 matches!(at, ["in" | "any" | "unnest" | "json_each", "(", "?" | "array"])
             }),
-            dequeues: tokens.windows(2).any(|at| at == ["skip", "locked"])
+            may_dequeue: tokens.windows(2).any(|at| at == ["skip", "locked"])
                 || has(&["limit"]) && !is_keyed && (has(&["order"]) || !has(&["="])),
             is_repeatable: effect == Effect::Read
                 && has(&["from"])
@@ -152,67 +155,12 @@ impl CallShape {
             is_set_up: matches!(tokens[0], "pragma" | "set"),
             has_key: false,
             has_limit: has(&["limit", "fetch", "top"]),
-            has_offset: has_offset(&tokens),
+            has_offset: tokens::has_offset(&tokens),
             has_leading_wildcard: label.get(Part::LeadingWildcard).is_some(),
             is_sqlite: label.get(Part::Database) == Some("sqlite"),
             is_guard: tokens.windows(2).any(|at| at[0] == "from" && GUARD_WORDS.contains(&at[1])),
         }
     }
-}
-
-/// The tokens of a redacted statement in lower case, with one blank between them. Quoted names
-/// keep their case.
-pub(crate) fn fingerprint(statement: &str) -> String {
-    let mut folded = String::with_capacity(statement.len() + 16);
-    let (mut quote, mut in_word) = (None, false);
-    for character in statement.chars() {
-        if let Some(open) = quote {
-            folded.push(if character == ' ' { '\u{a0}' } else { character });
-            quote = (character != open).then_some(open);
-            continue;
-        }
-        let is_word = character.is_alphanumeric() || matches!(character, '_' | '$');
-        if character != ' ' {
-            if !(folded.is_empty() || is_word && in_word) {
-                folded.push(' ');
-            }
-            folded.extend(character.to_lowercase());
-            quote = matches!(character, '"' | '`').then_some(character);
-        }
-        in_word = is_word;
-    }
-    folded
-}
-
-fn sql_effect(tokens: &[&str]) -> Effect {
-    let has = |words: &[&str]| tokens.iter().any(|token| words.contains(token));
-    let locks =
-        tokens.windows(2).any(|pair| matches!(pair, ["for" | "in", "share"] | ["for", "key"]));
-    match tokens.iter().copied().find(|token| *token != "(").unwrap_or_default() {
-        "begin" | "start" => Effect::Begin,
-        "commit" | "rollback" | "end" => Effect::Commit,
-        "select" | "with" | "show" | "values" | "fetch"
-            if !locks && !has(&["insert", "update", "delete", "merge", "into", "nextval"]) =>
-        {
-            Effect::Read
-        }
-        _ => Effect::Write,
-    }
-}
-
-/// A cursor fetch, or a limited query that walks a range or an offset. `WHERE owner = ? AND day > ?
-/// LIMIT ?` could as well be run once per owner, so an equality leaves it to the row counts.
-fn is_page(tokens: &[&str]) -> bool {
-    let has = |word| tokens.contains(&word);
-    let is_equality = |at: &[&str]| !matches!(at[0], "<" | ">" | "!") && at[1..] == ["=", "?"];
-
-    let walks_range = (has(">") || has("<")) && !tokens.windows(3).any(is_equality);
-    tokens.first() == Some(&"fetch") || has("limit") && (has_offset(tokens) || walks_range)
-}
-
-fn has_offset(tokens: &[&str]) -> bool {
-    tokens.windows(2).any(|at| at == ["offset", "?"])
-        || tokens.windows(3).any(|at| at == ["limit", "?", ","])
 }
 
 /// The first verb decides: `Inventory/GetStock` reads, and `update_search_index` writes.
@@ -223,23 +171,4 @@ fn effect_by_verb(name: &str) -> Effect {
         is(READ_VERBS).then_some(Effect::Read).or(is(WRITE_VERBS).then_some(Effect::Write))
     });
     known.unwrap_or(Effect::Unknown)
-}
-
-/// Whether a name has one of these words, in any case style.
-pub(crate) fn has_word(name: &str, known: &[&str]) -> bool {
-    words(name).iter().any(|word| known.contains(&word.as_str()))
-}
-
-/// The lower-case words of a name in any case style.
-fn words(name: &str) -> Vec<String> {
-    let mut spaced = String::with_capacity(name.len() + 8);
-    let mut after_small_letter = false;
-    for character in name.chars() {
-        if !character.is_alphanumeric() || after_small_letter && character.is_uppercase() {
-            spaced.push(' ');
-        }
-        spaced.extend(character.to_lowercase().filter(|letter| letter.is_alphanumeric()));
-        after_small_letter = character.is_lowercase();
-    }
-    spaced.split_whitespace().map(str::to_owned).collect()
 }

@@ -6,8 +6,9 @@ use foldhash::HashMap;
 use spanscope_format::{Caller, Label, Part, Protocol, SpanKind, is_own_code};
 
 use super::Stack;
-use super::call::{CallShape, fingerprint};
+use super::call::CallShape;
 use crate::report::{Location, NodeKind};
+use crate::sql::tokens::fingerprint;
 use crate::sql::without_table_numbers;
 use crate::text::printable;
 
@@ -83,6 +84,10 @@ impl Frame {
             Role::Unrecorded => NodeKind::Unrecorded,
             _ => NodeKind::Span,
         }
+    }
+
+    pub fn is_sql(&self) -> bool {
+        self.call().is_some_and(|call| call.protocol == Protocol::Sql)
     }
 
     pub fn is_call(&self) -> bool {

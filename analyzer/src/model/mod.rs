@@ -4,8 +4,10 @@ mod call;
 mod frame;
 mod request;
 mod span;
+mod words;
 
-pub(crate) use call::{CallShape, Effect, fingerprint, has_word};
+pub(crate) use call::{CallShape, Effect};
 pub(crate) use frame::{Frame, FrameId, Frames, MAX_FRAMES, OUTSIDE_SPANS, Role, Wait};
 pub(crate) use request::{NodeId, Request, Stage};
 pub(crate) use span::{Clocked, Span, Stack, are_serial, covered};
+pub(crate) use words::has_word;

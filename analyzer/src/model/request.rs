@@ -30,13 +30,17 @@ struct Node {
 /// Nodes are in breadth-first order, with siblings by their start. So a loop up the ids visits
 /// parents first and a loop down visits children first, and depth costs no stack.
 #[derive(Debug)]
-pub(crate) struct Request(Vec<Node>);
+pub(crate) struct Request {
+    /// Counts from 1, in the order of reading.
+    pub number: u64,
+    nodes: Vec<Node>,
+}
 
 impl Request {
     pub const ROOT: NodeId = 0;
 
     /// Takes each span with the index of its parent. The first is the root.
-    pub fn new(mut spans: Vec<(Span, usize)>) -> Self {
+    pub fn new(number: u64, mut spans: Vec<(Span, usize)>) -> Self {
         let mut by_parent: Vec<usize> = (1..spans.len()).collect();
         by_parent.sort_by_key(|&at| (spans[at].1, spans[at].0.start));
         let mut first_child = vec![0; spans.len() + 1];
@@ -57,11 +61,11 @@ impl Request {
                 stage: None,
             });
         }
-        Self(nodes)
+        Self { number, nodes }
     }
 
     pub fn ids(&self) -> Range<NodeId> {
-        0..self.0.len()
+        0..self.nodes.len()
     }
 
     pub fn duration(&self) -> Nanos {
@@ -69,7 +73,7 @@ impl Request {
     }
 
     pub fn parent(&self, id: NodeId) -> Option<NodeId> {
-        (id != Self::ROOT).then(|| self.0[id].parent as NodeId)
+        (id != Self::ROOT).then(|| self.nodes[id].parent as NodeId)
     }
 
     /// From the parent up to the root.
@@ -78,7 +82,7 @@ impl Request {
     }
 
     pub fn children(&self, id: NodeId) -> Range<NodeId> {
-        let children = &self.0[id].children;
+        let children = &self.nodes[id].children;
         children.start as NodeId..children.end as NodeId
     }
 
@@ -95,7 +99,7 @@ impl Request {
 
     /// Each span's place in the order that the program's text would give.
     pub fn depth_first_places(&self) -> Vec<usize> {
-        let mut places = vec![0; self.0.len()];
+        let mut places = vec![0; self.nodes.len()];
         let mut stack = vec![Self::ROOT];
         for place in self.ids() {
             let id = stack.pop().unwrap_or_default();
@@ -107,7 +111,7 @@ impl Request {
 
     /// Makes one call of a statement on numbered tables.
     pub fn fold_shards(&mut self, frames: &Frames) {
-        for Node { span, .. } in &mut self.0 {
+        for Node { span, .. } in &mut self.nodes {
             if let Some(shard) = frames[span.frame].shard {
                 (span.frame, span.shard) = (shard.family, Some(shard.number));
             }
@@ -115,20 +119,20 @@ impl Request {
     }
 
     pub fn root_mut(&mut self) -> &mut Span {
-        &mut self.0[Self::ROOT].span
+        &mut self.nodes[Self::ROOT].span
     }
 
     /// For a span without children.
     pub fn end_early(&mut self, id: NodeId, end: Nanos) {
-        self.0[id].span.end = end;
+        self.nodes[id].span.end = end;
     }
 
     pub fn stage(&self, id: NodeId) -> Option<Stage> {
-        self.0[id].stage
+        self.nodes[id].stage
     }
 
     pub fn set_stage(&mut self, id: NodeId, stage: Stage) {
-        self.0[id].stage = Some(stage);
+        self.nodes[id].stage = Some(stage);
     }
 
     /// Until when a span holds its parent up.
@@ -137,6 +141,15 @@ impl Request {
             Some(Stage::Waiting { end }) => end,
             _ => self[id].end,
         }
+    }
+
+    /// The time that a span was entered, and none of its children on the same task was.
+    pub fn own_busy(&self, id: NodeId) -> Nanos {
+        let nested = self
+            .children(id)
+            .map(|child| &self[child])
+            .filter(|child| child.driver == self[id].driver);
+        self[id].busy - nested.map(|child| child.busy).sum()
     }
 
     /// The time that at least one of these siblings was running.
@@ -149,6 +162,6 @@ impl Index<NodeId> for Request {
     type Output = Span;
 
     fn index(&self, id: NodeId) -> &Span {
-        &self.0[id].span
+        &self.nodes[id].span
     }
 }

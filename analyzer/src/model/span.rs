@@ -99,6 +99,29 @@ impl Span {
         matches!(self.clocked, Clocked::ByDriver { .. })
     }
 
+    /// SQLite reports a statement from the thread of its connection.
+    pub fn connection(&self) -> Option<Driver> {
+        Some(self.driver).filter(|driver| self.is_timed_by_driver() && !driver.is_task())
+    }
+
+    /// Takes over what a second view of the same call knows.
+    pub fn absorb(&mut self, inner: &Self, inner_names_it: bool) {
+        self.rows = self.rows.or(inner.rows);
+        self.bytes = self.bytes.or(inner.bytes);
+        self.offset = self.offset.or(inner.offset);
+        self.stack = self.stack.or(inner.stack);
+        self.batch = self.batch.max(inner.batch);
+        self.wants_one_row |= inner.wants_one_row;
+        self.failed |= inner.failed;
+        if inner_names_it { self.lead_with(inner.args) } else { self.args.merge(&inner.args) }
+    }
+
+    /// A cache command's key must come first.
+    fn lead_with(&mut self, args: Args) {
+        let others = std::mem::replace(&mut self.args, args);
+        self.args.merge(&others);
+    }
+
     /// What tells it from another call of its frame.
     pub fn arguments(&self) -> (Args, Option<u32>) {
         (self.args, self.shard)
@@ -120,9 +143,7 @@ impl Span {
         self.batch = details.batch.map_or(self.batch, narrow);
         self.wants_one_row |= details.limit == Some(1);
         self.offset = details.offset.map(narrow).or(self.offset);
-        // A cache command's key must come first.
-        let fields = std::mem::replace(&mut self.args, details.args);
-        self.args.merge(&fields);
+        self.lead_with(details.args);
         if !details.kept.is_empty() {
             self.note = Some(Arc::new(printable(&details.kept.join(" "))));
         }

@@ -6,6 +6,7 @@ use super::COSTLY_CALL;
 
 use crate::aggregate::{PathId, Summary};
 use crate::compare::{Cause, Standing};
+use crate::config::Share;
 use crate::model::Span;
 use crate::report::{Confidence, Example, Finding, Lane, Rule, StatementAdvice};
 
@@ -78,15 +79,15 @@ impl Candidate {
         let path = &summary.paths[anchor];
         Self {
             subjects: vec![summary.frame(anchor).name.clone()],
-            requests: path.requests,
+            requests: path.requests.count,
             calls: path.count(),
-            example: path.slowest_request.clone(),
+            example: path.requests.slowest.clone(),
             ..Self::new(rule, anchor, confidence, confidence_reason)
         }
     }
 
-    pub fn is_a_long_wait(&self, summary: &Summary<'_>) -> bool {
-        self.endpoint_share(summary) >= summary.thresholds.wait_share.0
+    pub fn reaches(&self, threshold: Share, summary: &Summary<'_>) -> bool {
+        self.endpoint_share(summary) >= threshold.0
     }
 
     pub fn endpoint_share(&self, summary: &Summary<'_>) -> f64 {
@@ -106,6 +107,7 @@ impl Candidate {
         Cause {
             rule: self.rule,
             endpoint: summary.frame(endpoint.endpoint).name.clone(),
+            service: summary.frame(endpoint.endpoint).service.clone(),
             subjects: self.subjects.clone(),
             location: summary.location(self.anchor).map(ToString::to_string),
             standing: match self.confidence {

@@ -31,13 +31,18 @@ pub(super) fn candidates(summary: &Summary<'_>, unclaimed: &[Nanos]) -> Vec<Cand
                 .push((id, unclaimed[id.index()]));
         }
     }
+    let busiest_jobs = BusiestJobs::of(summary);
     let mut found: Vec<_> =
-        places.into_values().filter_map(|paths| candidate(summary, paths)).collect();
+        places.into_values().filter_map(|paths| candidate(summary, paths, &busiest_jobs)).collect();
     found.sort_by_key(|candidate| candidate.anchor);
     found
 }
 
-fn candidate(summary: &Summary<'_>, own_claims: Vec<(PathId, Nanos)>) -> Option<Candidate> {
+fn candidate(
+    summary: &Summary<'_>,
+    own_claims: Vec<(PathId, Nanos)>,
+    busiest_jobs: &BusiestJobs<'_>,
+) -> Option<Candidate> {
     let (anchor, _) = *own_claims.iter().max_by_key(|(_, time)| *time)?;
     let time: Nanos = own_claims.iter().map(|(_, time)| *time).sum();
     let endpoint = summary.endpoint(anchor);
@@ -48,7 +53,7 @@ fn candidate(summary: &Summary<'_>, own_claims: Vec<(PathId, Nanos)>) -> Option<
     let (path, frame) = (&summary.paths[anchor], summary.frame(anchor));
     let paths = || own_claims.iter().map(|(id, _)| &summary.paths[*id]);
     let calls: u64 = paths().map(|path| path.count()).sum();
-    let requests = paths().map(|path| path.requests).max()?;
+    let requests = paths().map(|path| path.requests.count).max()?;
     let children = paths().flat_map(|path| &path.children).map(|id| &summary.paths[*id]);
     let statements: u64 = children.filter(|it| it.is_timed_by_driver).map(|it| it.count()).sum();
     // Requests are ranked apart, but the one that only starts a long job is not worth a finding.
@@ -56,7 +61,7 @@ fn candidate(summary: &Summary<'_>, own_claims: Vec<(PathId, Nanos)>) -> Option<
         (requests < MANY_REQUESTS || time / requests < TRIP) && time * 1_000 < summary.total_time();
     let per_request =
         format!("{} a {}", duration((time / requests).as_millis()), summary.noun(anchor));
-    let (confidence, reason) = match waits_for_another_job(summary, anchor) {
+    let (confidence, reason) = match busiest_jobs.are_awaited_by(anchor, summary) {
         true => {
             (Confidence::Low, "another job works all the while, and this one may be waiting for it")
         }
@@ -104,13 +109,11 @@ fn candidate(summary: &Summary<'_>, own_claims: Vec<(PathId, Nanos)>) -> Option<
     };
     Some(Candidate {
         subjects: vec![frame.name.clone()],
-
         requests,
         calls,
-
         evidence,
         fix: fix.to_owned(),
-        example: path.slowest_request.clone(),
+        example: path.requests.slowest.clone(),
         is_significant: share >= summary.thresholds.hotspot_share.0
             && !is_a_trifle
             && time > TRIP * statements
@@ -120,25 +123,36 @@ fn candidate(summary: &Summary<'_>, own_claims: Vec<(PathId, Nanos)>) -> Option<
     })
 }
 
-/// Stages that were spawned without their parent span are jobs side by side.
-fn waits_for_another_job(summary: &Summary<'_>, id: PathId) -> bool {
-    let is_long_lived = |job: &Path| {
-        job.group == Group::Jobs && job.critical * 2 > summary.duration() * job.count()
-    };
-    let idle = |path: &Path| {
-        (path.unexplained - path.computing.unwrap_or_default()).share_of(path.critical)
-    };
-    let (path, endpoint) = (&summary.paths[id], summary.endpoint(id));
-    let mut jobs = summary.paths.iter().map(|(_, job)| job).filter(|job| job.parent.is_none());
-    let is_idle =
-        !summary.frame(id).is_call() && path.computing.unwrap_or_default() * 2 < path.unexplained;
-    is_idle
-        && is_long_lived(endpoint)
-        && jobs.any(|other| {
-            other.endpoint != path.endpoint
-                && is_long_lived(other)
-                && idle(other) < idle(path).min(0.5)
-        })
+/// Stages that were spawned without their parent span are jobs side by side. These are the two
+/// long-lived jobs that idle least, so that one of them is not the one in question.
+struct BusiestJobs<'a>(Vec<&'a Path>);
+
+impl<'a> BusiestJobs<'a> {
+    fn of(summary: &Summary<'a>) -> Self {
+        let roots = summary.paths.iter().map(|(_, path)| path).filter(|it| it.parent.is_none());
+        let mut jobs = Vec::from_iter(roots.filter(|job| is_long_lived(job, summary)));
+        jobs.sort_by(|a, b| idle(a).total_cmp(&idle(b)));
+        jobs.truncate(2);
+        Self(jobs)
+    }
+
+    fn are_awaited_by(&self, id: PathId, summary: &Summary<'_>) -> bool {
+        let path = &summary.paths[id];
+        let works_beside =
+            |job: &&Path| job.endpoint != path.endpoint && idle(job) < idle(path).min(0.5);
+        !summary.frame(id).is_call()
+            && path.computing.unwrap_or_default() * 2 < path.unexplained
+            && is_long_lived(summary.endpoint(id), summary)
+            && self.0.iter().any(works_beside)
+    }
+}
+
+fn is_long_lived(job: &Path, summary: &Summary<'_>) -> bool {
+    job.group == Group::Jobs && job.critical * 2 > summary.duration() * job.count()
+}
+
+fn idle(path: &Path) -> f64 {
+    (path.unexplained - path.computing.unwrap_or_default()).share_of(path.critical)
 }
 
 #[cfg(test)]

@@ -9,8 +9,8 @@ use spanscope_format::{Nanos, Protocol};
 use super::Observed;
 use super::candidate::Candidate;
 use super::loops::Recurring;
-use crate::aggregate::{PathId, Summary};
-use crate::model::{Effect, NodeId, Request, Role, Span};
+use crate::aggregate::{PathId, Sightings, Summary};
+use crate::model::{Effect, NodeId, Request, Role};
 use crate::report::{Confidence, Rule};
 use crate::text::{duration, mean};
 
@@ -22,12 +22,11 @@ const MIN_PAUSE: Nanos = Nanos::millis(5);
 /// The repeats of one statement or route in one endpoint.
 #[derive(Default)]
 struct Repeats {
-    requests: u64,
+    requests: Sightings,
     firsts: u64,
     repeats: u64,
     critical: BTreeMap<PathId, Nanos>,
     saving: Nanos,
-    slowest_request: Span,
 }
 
 #[derive(Default)]
@@ -42,7 +41,7 @@ impl RepeatedCall {
         for alike in repeats.chunk_by(|a, b| name(a.0) == name(b.0)) {
             let sums =
                 self.0.entry((seen.paths[Request::ROOT], name(alike[0].0).clone())).or_default();
-            sums.requests += 1;
+            sums.requests.note(request);
             sums.firsts += alike.chunk_by(|a, b| a.1 == b.1).count() as u64;
             sums.repeats += alike.len() as u64;
             for &(id, _) in alike {
@@ -51,7 +50,6 @@ impl RepeatedCall {
             let cuts: Vec<_> = alike.iter().map(|&(id, _)| (id, request[id].duration())).collect();
             sums.saving +=
                 seen.saving(&cuts, alike.iter().map(|(id, _)| seen.timings[*id].critical).sum());
-            request[Request::ROOT].replace_if_slower(&mut sums.slowest_request);
         }
     }
 
@@ -105,11 +103,11 @@ impl Repeats {
         let mut candidate = Candidate {
             subjects: vec![summary.frame(anchor).name.clone()],
             claims: self.critical.iter().map(|(path, time)| (*path, *time)).collect(),
-            requests: self.requests.min(summary.endpoint(anchor).count()),
+            requests: self.requests.count,
             calls: self.firsts + self.repeats,
             saving: Some(self.saving),
             fix: FIX.to_owned(),
-            example: self.slowest_request.clone(),
+            example: self.requests.slowest.clone(),
             ..Candidate::new(Rule::RepeatedCall, anchor, confidence, reason)
         };
         let [calls, needed] = [candidate.calls, self.firsts]
@@ -119,8 +117,7 @@ impl Repeats {
         candidate.evidence = format!(
             "{calls} calls a {noun} where {needed} would do: the rest have the same arguments, and take {time}."
         );
-        candidate.is_significant =
-            candidate.endpoint_share(summary) >= summary.thresholds.loop_share.0;
+        candidate.is_significant = candidate.reaches(summary.thresholds.loop_share, summary);
         Some(candidate)
     }
 }

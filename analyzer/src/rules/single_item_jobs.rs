@@ -54,7 +54,7 @@ impl SingleItemJobs {
             && calls().any(|(_, shape)| shape.effect == Effect::Write)
         {
             jobs.single.push((root.driver, root.start, root.end));
-            jobs.dequeuing += usize::from(calls().any(|(_, shape)| shape.dequeues));
+            jobs.dequeuing += usize::from(calls().any(|(_, shape)| shape.may_dequeue));
         }
     }
 
@@ -96,7 +96,7 @@ impl Jobs {
             (Confidence::Low, "the jobs may be the requests of a load test")
         };
         let mut calls = summary.outermost_calls(endpoint);
-        calls.retain(|id| summary.paths[*id].requests * 2 > root.count());
+        calls.retain(|id| summary.paths[*id].requests.count * 2 > root.count());
         let anchor = *calls.iter().max_by_key(|id| summary.paths[**id].critical)?;
         let mut trips = BTreeMap::<PathId, Nanos>::new();
         for path in
@@ -117,12 +117,11 @@ impl Jobs {
             items_per_second: Some(pace),
             fix: "Take many items at a time, and make each call once for all of them.".to_owned(),
             rewritten_sql: batched_statements(calls.iter().map(|id| summary.frame(*id))),
-            example: root.slowest_request.clone(),
+            example: root.requests.slowest.clone(),
             ..Candidate::new(Rule::NPlusOne, anchor, confidence, reason)
         };
         candidate.saving = Some(candidate.time() - candidate.time() / root.count());
-        candidate.is_significant =
-            candidate.endpoint_share(summary) >= summary.thresholds.loop_share.0;
+        candidate.is_significant = candidate.reaches(summary.thresholds.loop_share, summary);
         let (jobs, each) =
             (count(root.count()), mean(candidate.calls as f64 / root.count() as f64));
         candidate.evidence = format!(

@@ -1,7 +1,6 @@
 //! Rewrites a statement for one item as the same statement for two. Where that would change its
 //! meaning, there is no rewrite.
 
-use spanscope_format::Protocol;
 use sqlparser::ast::{
     BinaryOperator, CaseWhen, Expr, GroupByExpr, InTarget, Query, SelectItem, SetExpr, Statement,
     Value, helpers::attached_token::AttachedToken,
@@ -34,9 +33,7 @@ const SCALARS: &[&str] = &[
 ];
 
 pub(crate) fn batched_statements<'a>(frames: impl Iterator<Item = &'a Frame>) -> Vec<String> {
-    let statements =
-        frames.filter(|frame| frame.call().is_some_and(|call| call.protocol == Protocol::Sql));
-    statements.filter_map(|frame| batched(&frame.name)).collect()
+    frames.filter(|frame| frame.is_sql()).filter_map(|frame| batched(&frame.name)).collect()
 }
 
 fn batched(text: &str) -> Option<String> {
@@ -79,7 +76,7 @@ fn batch_query(query: &mut Query) -> Option<()> {
         return None;
     }
     let keys = batch_condition(&mut select.selection)?;
-    let tokens = crate::model::fingerprint(&columns.join(", "));
+    let tokens = crate::sql::tokens::fingerprint(&columns.join(", "));
     let tokens: Vec<&str> = tokens.split(' ').collect();
     let functions = || {
         tokens

@@ -4,6 +4,7 @@ mod batched;
 mod causes;
 mod keyset;
 mod tables;
+pub(crate) mod tokens;
 
 use sqlparser::ast::{BinaryOperator, Expr, Statement, Value};
 use sqlparser::dialect::GenericDialect;
@@ -18,7 +19,7 @@ pub(crate) use self::tables::{tables, without_table_numbers};
 const MAX_OPERATORS: usize = 200;
 
 fn parse(text: &str) -> Option<Statement> {
-    let tokens = crate::model::fingerprint(text);
+    let tokens = crate::sql::tokens::fingerprint(text);
     let is_operator = |token: &&str| {
         ["and", "or", "is", "in", "like", "union", "collate"].contains(token)
             || token.len() == 1 && "+-*/|&^%=<>:[".contains(token)

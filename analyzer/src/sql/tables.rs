@@ -1,17 +1,6 @@
 //! The tables that a statement names. It need not parse.
 
-/// The text in pieces, each a word or one other character.
-fn pieces(text: &str) -> impl Iterator<Item = &str> {
-    let is_in_word = |c: char| c.is_alphanumeric() || matches!(c, '_' | '$');
-    let mut rest = text;
-    std::iter::from_fn(move || {
-        let first = rest.chars().next()?.len_utf8();
-        let piece;
-        (piece, rest) =
-            rest.split_at(rest.find(|c| !is_in_word(c)).unwrap_or(rest.len()).max(first));
-        Some(piece)
-    })
-}
+use super::tokens::pieces;
 
 /// Each table's name, after its schema's if it has one.
 fn names(text: &str) -> Vec<Vec<&str>> {

@@ -38,6 +38,11 @@ impl Timing {
         self.own.min(self.uncovered)
     }
 
+    /// The part of that in which it was entered.
+    pub fn computing(&self) -> Nanos {
+        self.own_busy.min(self.unexplained())
+    }
+
     /// The most that the request gains if the span takes no time.
     pub fn at_stake(&self) -> Nanos {
         self.critical.min(self.slack)
@@ -51,10 +56,7 @@ impl Timing {
         let mut by_end = Vec::new();
         for id in request.ids() {
             let (span, children) = (&request[id], request.children(id));
-            let nested = children.clone().map(|child| &request[child]);
-            let nested_busy =
-                nested.filter(|child| child.driver == span.driver).map(|child| child.busy);
-            timings[id].own_busy = span.busy - nested_busy.sum();
+            timings[id].own_busy = request.own_busy(id);
             timings[id].uncovered = span.duration() - request.covered_by(children.clone());
             timings[id].own = timings[id].critical;
             if timings[id].critical > Nanos::ZERO && !children.is_empty() {

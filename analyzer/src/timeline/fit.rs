@@ -240,13 +240,7 @@ impl Fitter<'_> {
                                 (described.name, described.role, described.shard);
                         });
                     }
-                    span.rows = span.rows.or(inner.rows);
-                    span.bytes = span.bytes.or(inner.bytes);
-                    span.offset = span.offset.or(inner.offset);
-                    span.stack = span.stack.or(inner.stack);
-                    span.batch = span.batch.max(inner.batch);
-                    span.failed |= inner.failed;
-                    span.args.merge(&inner.args);
+                    span.absorb(inner, says_more);
                     *children = self.forest.children(at).collect();
                     self.forest.take(at);
                 }

@@ -61,10 +61,8 @@ fn repeats(request: &Request, id: NodeId) -> bool {
 
 fn work(request: &Request, stage: NodeId) -> Nanos {
     let (span, children) = (&request[stage], || request.children(stage).map(|id| &request[id]));
-    let nested_busy =
-        children().filter(|child| child.driver == span.driver).map(|child| child.busy);
     let trips = children().filter(|child| child.is_timed_by_driver()).count();
-    let own = (span.busy - nested_busy.sum()).max(USUAL_TRIP * trips as u64);
+    let own = request.own_busy(stage).max(USUAL_TRIP * trips as u64);
     (request.covered_by(request.children(stage)) + own).min(span.duration())
 }
 

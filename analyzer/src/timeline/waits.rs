@@ -1,5 +1,7 @@
 //! Gives waits for a thread their place in a request's tree, so that their time is counted once.
 
+use std::collections::BTreeSet;
+
 use spanscope_format::Nanos;
 
 use crate::model::{Frames, Role, Span, Wait};
@@ -12,7 +14,8 @@ pub(super) fn insert(spans: &mut Vec<(Span, usize)>, frames: &mut Frames) {
     move_into_what_they_stretched(spans, frames);
     for at in 0..spans.len() {
         let (span, parent) = &spans[at];
-        if span.queued < MIN_WAIT.max(span.duration() / 100) {
+        // The slices of a job are known by its start, which must stay.
+        if span.queued < MIN_WAIT.max(span.duration() / 100) || at == 0 && span.goes_on {
             continue;
         }
         let (frame, parent, end) = (frames.queued(span.frame), *parent, span.start);
@@ -30,24 +33,23 @@ pub(super) fn insert(spans: &mut Vec<(Span, usize)>, frames: &mut Frames) {
 /// A delay is reported by the outermost future, but lies within the call that was being awaited.
 fn move_into_what_they_stretched(spans: &mut [(Span, usize)], frames: &Frames) {
     let is_delay = |span: &Span| frames[span.frame].role == Role::Wait(Wait::Scheduling);
-    let mut delays: Vec<usize> = (0..spans.len()).filter(|at| is_delay(&spans[*at].0)).collect();
+    // By parent and start.
+    let delays = spans.iter().enumerate().filter(|(_, (span, _))| is_delay(span));
+    let mut delays =
+        BTreeSet::from_iter(delays.map(|(at, (span, parent))| (*parent, span.start, at)));
     if delays.is_empty() {
         return;
     }
-    delays.sort_by_key(|at| spans[*at].0.start);
     for host in 1..spans.len() {
         let (Span { start, end, .. }, parent) = spans[host];
-        if is_delay(&spans[host].0) {
-            continue;
-        }
-        let first = delays.partition_point(|at| spans[*at].0.start < start);
-        for &delay in &delays[first..] {
-            if spans[delay].0.end > end {
-                break;
-            }
-            if spans[delay].1 == parent {
-                spans[delay].1 = host;
-            }
+        while !is_delay(&spans[host].0)
+            && let Some(&(_, from, delay)) =
+                delays.range((parent, start, 0)..(parent + 1, Nanos::ZERO, 0)).next()
+            && spans[delay].0.end <= end
+        {
+            delays.remove(&(parent, from, delay));
+            delays.insert((host, from, delay));
+            spans[delay].1 = host;
         }
     }
 }

@@ -6,12 +6,12 @@ use anyhow::Result;
 use super::recorded::{DEFAULT_CAPTURES, Recorded};
 use super::run::Run;
 use crate::input::Selection;
-use crate::output::text;
+use crate::output::detail;
 
 #[derive(clap::Args)]
 pub struct Demo {
     #[command(flatten)]
-    detail: text::Detail,
+    detail: detail::Detail,
     /// Write the flamegraph to this file
     #[arg(short, long, value_name = "FILE", default_value = "spanscope-demo.svg")]
     output: PathBuf,

@@ -5,7 +5,7 @@ use anyhow::Result;
 use spanscope_analyzer::compare;
 
 use crate::input::{Inputs, Selection};
-use crate::output::text::DEFAULT_TOP;
+use crate::output::detail::DEFAULT_TOP;
 use crate::output::{Destination, Format, content, svg};
 
 #[derive(clap::Args)]

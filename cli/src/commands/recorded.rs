@@ -10,7 +10,7 @@ use spanscope_analyzer::Options;
 use super::flame::DEFAULT_SVG;
 use crate::input::{Inputs, Selection};
 use crate::output::stacks::View;
-use crate::output::{Destination, svg, text};
+use crate::output::{Destination, detail, svg, text};
 
 pub const DEFAULT_CAPTURES: &str = "spanscope-captures";
 
@@ -19,7 +19,7 @@ pub struct Recorded {
     #[command(flatten)]
     pub selection: Selection,
     #[command(flatten)]
-    pub detail: text::Detail,
+    pub detail: detail::Detail,
     /// Keep this run's captures in a new folder inside this one
     #[arg(long, value_name = "FOLDER", default_value = DEFAULT_CAPTURES)]
     pub captures: PathBuf,

@@ -4,7 +4,7 @@ use anyhow::Result;
 use spanscope_analyzer::Options;
 
 use crate::input::{Inputs, Selection};
-use crate::output::{Destination, file_for_terminal, html, json, markdown, text};
+use crate::output::{Destination, detail, file_for_terminal, html, json, markdown, text};
 
 #[derive(clap::Args)]
 pub struct Report {
@@ -14,7 +14,7 @@ pub struct Report {
     #[command(flatten)]
     selection: Selection,
     #[command(flatten)]
-    detail: text::Detail,
+    detail: detail::Detail,
     /// How to write it
     #[arg(long, value_enum, default_value_t)]
     format: Format,

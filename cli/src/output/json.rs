@@ -1,7 +1,7 @@
 use anyhow::Result;
 use spanscope_analyzer::Report;
 
-use super::text::Detail;
+use super::detail::Detail;
 
 /// Lists are whole unless `--top` is given.
 pub fn render(mut report: Report, detail: &Detail) -> Result<Vec<u8>> {

@@ -1,6 +1,7 @@
 //! The output formats, and where they go.
 
 pub mod content;
+pub mod detail;
 pub mod folded;
 pub mod html;
 pub mod json;

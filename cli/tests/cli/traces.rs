@@ -71,6 +71,7 @@ fn every_format_and_every_way_to_save_it_gives_the_same_report() {
         whole.to_string(),
         format!("\u{feff}\r\n{whole:#}\r\n\r\n").replace('\n', "\r\n"),
         json!({"result": whole}).to_string(),
+        json!([{"result": whole}]).to_string(),
         whole
             .to_string()
             .replace("resourceSpans", "batches")

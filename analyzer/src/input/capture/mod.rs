@@ -1,23 +1,23 @@
 //! Reads spanscope's own captures.
 
 mod labels;
+mod losses;
 mod unfinished;
 
 use std::io::Read;
-use std::ops::Range;
 
 use foldhash::HashMap;
 use spanscope_format::{
-    Call, Chunk, ChunkReader, Details, Ending, LabelIndex, Nanos, Notice, Progress, Protocol,
-    Record, SiteId, SpanDecoder, SpanFields, SpanFlags, SpanId, SpanRecord,
+    Call, Chunk, ChunkReader, Details, LabelIndex, Nanos, Notice, Progress, Protocol, Record,
+    SiteId, SpanDecoder, SpanFields, SpanFlags, SpanId, SpanRecord,
 };
 
 use self::labels::{LabelId, Labels};
+use self::losses::Losses;
 use self::unfinished::Pending;
 use crate::InputProblem;
 use crate::analysis::Analysis;
 use crate::model::{Clocked, FrameId, Role, Span, Wait};
-use crate::text::{counted, duration};
 use crate::timeline::{Assembler, Linked, Orphans, Sink, State};
 
 /// Statements that follow one another this closely, on average, may have queued for a connection.
@@ -36,7 +36,7 @@ pub(super) fn read(
     let mut capture = Capture::new(name, analysis);
     while let Some(mut chunk) = reader.next_chunk()? {
         let Some(Some(Record::Progress(progress))) = chunk.next() else {
-            capture.unreadable_chunks += 1;
+            capture.losses.unreadable_chunks += 1;
             continue;
         };
         // Captures that were joined with `cat` reuse each other's ids.
@@ -45,7 +45,7 @@ pub(super) fn read(
             capture = Capture::new(name, analysis);
         }
         if capture.read_chunk(progress, chunk, analysis).is_none() {
-            capture.unreadable_chunks += 1;
+            capture.losses.unreadable_chunks += 1;
         }
     }
     capture.finish(reader.skipped_bytes(), analysis);
@@ -67,12 +67,7 @@ struct Capture {
     pending: Pending,
     shortest_pool_wait: Nanos,
     records: u64,
-    notices: Vec<Notice>,
-    ending: Option<Ending>,
-    /// The periods of chunks that are missing.
-    lost: Vec<Range<Nanos>>,
-    unreadable_chunks: u64,
-    has_quick_statements: bool,
+    losses: Losses,
 }
 
 impl Capture {
@@ -90,11 +85,7 @@ impl Capture {
             pending: Pending::default(),
             shortest_pool_wait: Nanos::MAX,
             records: 0,
-            notices: Vec::new(),
-            ending: None,
-            lost: Vec::new(),
-            unreadable_chunks: 0,
-            has_quick_statements: false,
+            losses: Losses::default(),
         }
     }
 
@@ -108,12 +99,12 @@ impl Capture {
         let origin = progress.origin;
         let reached = self.progress.as_ref().map_or(Nanos::ZERO, |known| known.until);
         if progress.since > reached {
-            self.lost.push(origin + reached..origin + progress.since);
+            self.losses.lost.push(origin + reached..origin + progress.since);
         }
         analysis.set_origin(origin);
         self.pending.advance(progress.since);
         self.progress = Some(progress);
-        self.notices.clear();
+        self.losses.notices.clear();
         self.labels.trim(self.fields.values_mut().map(|(label, _)| label));
         self.older_spans = self.assembler.waiting.len();
 
@@ -148,8 +139,8 @@ impl Capture {
                         notes.push(advice.to_owned());
                     }
                 }
-                Record::Notice(notice) => self.notices.push(notice),
-                Record::End(ending) => self.ending = Some(ending),
+                Record::Notice(notice) => self.losses.notices.push(notice),
+                Record::End(ending) => self.losses.ending = Some(ending),
                 Record::Follows { .. } => {}
             }
         }
@@ -217,7 +208,7 @@ impl Capture {
                 }
             }
             Role::Call(shape) if shape.protocol == Protocol::Sql => {
-                self.has_quick_statements |= call.duration < Nanos::millis(1_000)
+                self.losses.has_quick_statements |= call.duration < Nanos::millis(1_000)
             }
             _ => {}
         }
@@ -260,9 +251,7 @@ impl Capture {
             if settles {
                 *state = State::Settled;
             }
-            let next_loss = self.lost.get(self.lost.partition_point(|lost| lost.end <= span.start));
-            span.has_gaps |= next_loss.is_some_and(|lost| lost.start < span.end)
-                && !analysis.frames()[span.frame].is_call();
+            span.has_gaps |= self.losses.touch(span) && !analysis.frames()[span.frame].is_call();
         }
     }
 
@@ -280,72 +269,20 @@ impl Capture {
             }
         }
         self.settle(usize::MAX, analysis);
-        let mut warnings = self.losses(skipped_bytes, progress.until);
         self.pending.advance(progress.until);
         let unfinished = self.pending.finish(progress.origin, progress.until);
-        let is_complete = warnings.is_empty();
-        let is_expected = analysis.were_stopped() && self.ending.is_none() && skipped_bytes == 0;
-        if is_expected {
-            warnings.clear();
-        }
         let leftovers = self.assembler.finish(analysis);
         analysis.end_process(unfinished);
-        if leftovers.unfinished > 0 && !is_expected {
-            let spans = counted(leftovers.unfinished, "span");
-            match warnings.last_mut() {
-                Some(loss) => {
-                    *loss += &format!(" Left out: {spans} of requests that are not whole.")
-                }
-                None => warnings.push(format!(
-                    "{spans} left out, from requests that were still running at exit."
-                )),
-            }
-        }
-        if progress.dropped > 0 {
-            warnings.push(format!(
-                "{} dropped because the recorder had no room. Record to a faster disk, or use \
-                 `spanscope::builder().sample(0.1)`.",
-                counted(progress.dropped, "span")
-            ));
-        }
-        // A filter that hides DEBUG does no harm to statements logged at INFO.
-        let notices = self
-            .notices
-            .iter()
-            .filter(|notice| **notice == Notice::OnlySlowStatements || !self.has_quick_statements);
-        warnings.extend(notices.map(|notice| notice.advice().to_owned()));
 
-        warnings.into_iter().for_each(|warning| analysis.warn(&self.name, warning));
+        let losses =
+            Losses { skipped_bytes, unfinished_spans: leftovers.unfinished, ..self.losses };
+        for warning in losses.warnings(&progress, analysis.were_stopped()) {
+            analysis.warn(&self.name, warning);
+        }
         let input = analysis.input();
         input.spans += self.records - leftovers.repeats;
         input.dropped_spans += progress.dropped;
         input.sampled_out_spans += progress.sampled_out;
-        input.complete &= is_complete;
-    }
-
-    fn losses(&self, skipped_bytes: u64, until: Nanos) -> Vec<String> {
-        let mut losses = Vec::new();
-        let lost: Nanos = self.lost.iter().map(|lost| lost.end - lost.start).sum();
-        if lost > Nanos::ZERO || self.unreadable_chunks > 0 {
-            losses.push(format!(
-                "it is damaged: {} could not be read, and {} of the run is missing.",
-                counted(skipped_bytes, "byte"),
-                duration(lost.as_millis())
-            ));
-        }
-        let until = duration(until.as_millis());
-        losses.extend(match self.ending {
-            Some(Ending::Finished) => None,
-            Some(Ending::SizeLimit) => Some(format!("it reached its size limit after {until}.")),
-            None if skipped_bytes > 0 && losses.is_empty() => Some(format!(
-                "it is cut short or damaged after {until}: the last {} could not be read.",
-                counted(skipped_bytes, "byte")
-            )),
-            None => Some(format!(
-                "it stops after {until} without an end mark, so the process was stopped by a signal \
-                 or is still running. Up to half a second is missing."
-            )),
-        });
-        losses
+        input.complete &= losses.is_complete();
     }
 }

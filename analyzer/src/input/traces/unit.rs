@@ -12,6 +12,8 @@ use super::{jaeger, otlp, zipkin};
 pub(super) struct Unit<'a> {
     #[serde(alias = "data", alias = "batches", alias = "resource_spans")]
     resource_spans: Option<Vec<Unit<'a>>>,
+    #[serde(alias = "trace")]
+    result: Option<Box<Unit<'a>>>,
 
     #[serde(alias = "traceID")]
     pub trace_id: Scalar<'a>,
@@ -50,7 +52,8 @@ impl Unit<'_> {
         } else if self.trace_id != Scalar::Absent && self.id != Scalar::Absent {
             zipkin::convert(self, converter);
         } else {
-            return self.resource_spans.iter().flatten().map(|unit| unit.convert(converter)).sum();
+            let inner = self.resource_spans.iter().flatten().chain(self.result.as_deref());
+            return inner.map(|unit| unit.convert(converter)).sum();
         }
         1
     }

@@ -149,8 +149,7 @@ impl CacheStampede {
                 fix: "Let one request load the value while the others wait for it (a lock per key, or moka's `get_with`), or refresh it before it expires.".to_owned(),
                 ..Candidate::of_path(Rule::CacheStampede, anchor, confidence, reason, summary)
             };
-            candidate.is_significant =
-                candidate.endpoint_share(summary) >= summary.thresholds.loop_share.0;
+            candidate.is_significant = candidate.reaches(summary.thresholds.loop_share, summary);
             candidate
         };
         whole.followers.into_iter().map(candidate).collect()

@@ -43,7 +43,7 @@ pub(super) struct CacheableCall(HashMap<PathId, Option<Reads>>);
 
 impl CacheableCall {
     pub fn observe(&mut self, Call { id, path, span, shape }: Call<'_>, seen: &Observed<'_>) {
-        let polls = shape.dequeues && span.is_single() || span.rows == Some(0);
+        let polls = shape.may_dequeue && span.is_single() || span.rows == Some(0);
         if polls || shape.is_guard || !seen.is_plain_read(id) {
             return;
         }
@@ -97,7 +97,7 @@ impl Reads {
         let (path, frame) = (&summary.paths[anchor], summary.frame(anchor));
         let (hit_rate, each) =
             (self.hits as f64 / path.count() as f64, path.durations.total() / path.count());
-        if path.requests < MIN_REQUESTS || hit_rate < MIN_HIT_RATE || each < COSTLY_CALL {
+        if path.requests.count < MIN_REQUESTS || hit_rate < MIN_HIT_RATE || each < COSTLY_CALL {
             return None;
         }
         let protocol = frame.call()?.protocol;
@@ -136,8 +136,7 @@ impl Reads {
                 .to_owned(),
             ..Candidate::of_path(Rule::CacheableCall, anchor, confidence, reason, summary)
         };
-        candidate.is_significant =
-            candidate.endpoint_share(summary) >= summary.thresholds.data_share.0;
+        candidate.is_significant = candidate.reaches(summary.thresholds.data_share, summary);
         Some(candidate)
     }
 }

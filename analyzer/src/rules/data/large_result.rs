@@ -116,8 +116,7 @@ impl Sizes {
             fix: fix.to_owned(),
             ..Candidate::of_path(Rule::LargeResult, anchor, confidence, reason, summary)
         };
-        candidate.is_significant =
-            candidate.endpoint_share(summary) >= summary.thresholds.data_share.0;
+        candidate.is_significant = candidate.reaches(summary.thresholds.data_share, summary);
         Some(candidate)
     }
 }

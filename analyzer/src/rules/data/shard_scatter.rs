@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use spanscope_format::Nanos;
 
 use super::Call;
-use crate::aggregate::{PathId, Summary};
+use crate::aggregate::{PathId, Sightings, Summary};
 use crate::model::NodeId;
 use crate::report::{Confidence, Rule};
 use crate::rules::candidate::Candidate;
@@ -16,8 +16,8 @@ use crate::text::{duration, mean};
 struct Sweeps {
     tables: BTreeSet<u32>,
     /// Requests that made enough calls to be one.
-    with_many_calls: u64,
-    requests: u64,
+    with_many_calls: Sightings,
+    requests: Sightings,
     calls: u64,
     critical: Nanos,
     trips: BTreeMap<PathId, Nanos>,
@@ -35,7 +35,7 @@ impl ShardScatter {
         if calls.len() < seen.thresholds.loop_calls.0 {
             return;
         }
-        sweeps.with_many_calls += 1;
+        sweeps.with_many_calls.note(seen.request);
         // A loop that looks each item up in its own table hits them by chance, with other arguments.
         let tables = BTreeSet::from_iter(numbers()).len();
         let is_sweep = tables == calls.len()
@@ -69,13 +69,16 @@ impl ShardScatter {
             critical += trips;
             cuts.push((caller, trips - trips / calls.len() as u64));
         }
-        (sweeps.requests, sweeps.calls) = (sweeps.requests + 1, sweeps.calls + calls.len() as u64);
+        sweeps.requests.note(seen.request);
+        sweeps.calls += calls.len() as u64;
         sweeps.saving += seen.saving(&cuts, critical);
     }
 
     pub fn candidates(&self, summary: &Summary<'_>) -> Vec<Candidate> {
-        let usual =
-            self.0.iter().filter(|(_, sweeps)| sweeps.requests * 2 > sweeps.with_many_calls);
+        let usual = self
+            .0
+            .iter()
+            .filter(|(_, sweeps)| sweeps.requests.count * 2 > sweeps.with_many_calls.count);
         usual.filter_map(|(anchor, sweeps)| sweeps.candidate(*anchor, summary)).collect()
     }
 }
@@ -83,7 +86,7 @@ impl ShardScatter {
 impl Sweeps {
     fn candidate(&self, anchor: PathId, summary: &Summary<'_>) -> Option<Candidate> {
         // Without a filter on a value, it is meant for every table.
-        let text = crate::model::fingerprint(&summary.frame(anchor).name);
+        let text = crate::sql::tokens::fingerprint(&summary.frame(anchor).name);
         let has_filter = text
             .split_once(" where ")
             .is_some_and(|(_, filter)| filter.contains(" = ?") || filter.contains(" in ( ?"));
@@ -101,7 +104,7 @@ impl Sweeps {
         let mut candidate = Candidate {
             claims: vec![(anchor, self.critical)],
             own_claims: self.trips.iter().map(|(path, time)| (*path, *time)).collect(),
-            requests: self.requests,
+            requests: self.requests.count,
             calls: self.calls,
             saving: Some(self.saving),
             saving_is_upper_bound: true,
@@ -109,15 +112,14 @@ impl Sweeps {
             ..Candidate::of_path(Rule::ShardScatter, anchor, Confidence::High, "one statement visits table after table", summary)
         };
         let (tables, time) = (
-            mean(self.calls as f64 / self.requests as f64),
-            duration((candidate.time() / self.requests).as_millis()),
+            mean(self.calls as f64 / self.requests.count as f64),
+            duration((candidate.time() / self.requests.count).as_millis()),
         );
         candidate.evidence = format!(
             "Asks {tables} numbered tables a {}, which takes {time}.",
             summary.noun(anchor)
         );
-        candidate.is_significant =
-            candidate.endpoint_share(summary) >= summary.thresholds.loop_share.0;
+        candidate.is_significant = candidate.reaches(summary.thresholds.loop_share, summary);
         Some(candidate)
     }
 }

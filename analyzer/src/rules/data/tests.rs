@@ -188,3 +188,32 @@ fn a_key_that_is_only_touched_afterwards_was_not_missed() {
     };
     assert!(!report(every(1, 0, 5, |_, at| in_turn(at, calls()))).has(CacheStampede));
 }
+
+#[test]
+fn a_hot_key_belongs_to_no_one_endpoint() {
+    let run = |first: &str, rest: &str, endpoint: Option<&str>| {
+        let request = |number, at| {
+            let name = if number == 0 { first } else { rest };
+            server(name, at, at + 10).with([redis("GET banner:home", at, at + 10)])
+        };
+        let options = crate::Options { endpoint: endpoint.map(Into::into), ..Default::default() };
+        report_with(options, every(10, 0, 200, request))
+    };
+    for endpoint in ["/a", "/b"] {
+        let report = run("/a", "/b", Some(endpoint));
+        let hot = report.findings.iter().find(|it| it.rule == HotKey).unwrap();
+        assert_eq!((&*hot.endpoint, hot.items_per_second), (endpoint, Some(100.0)));
+    }
+    let [before, after] = [run("/a", "/b", None), run("/b", "/a", None)].map(|it| it.baseline);
+    let diff = crate::compare::Diff::new(&before, &after, &Default::default());
+    assert!(diff.findings.new.iter().all(|it| it.rule != HotKey));
+}
+
+#[test]
+fn the_fields_of_a_wrapper_are_not_taken_for_the_key() {
+    let report = report(every(10, 0, 200, |number, at| {
+        let command = redis(&format!("GET item:{number}"), at, at + 10);
+        server("GET /a", at, at + 10).with([client("cache", at, at + 10).arg(7).with([command])])
+    }));
+    assert_eq!(found(HotKey, &report), []);
+}

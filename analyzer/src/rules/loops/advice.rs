@@ -49,13 +49,13 @@ pub(super) fn candidate(members: &[(PathId, &Site)], summary: &Summary<'_>) -> O
         subjects: members.iter().map(|(path, _)| summary.frame(*path).name.clone()).collect(),
         claims: members.iter().map(|(path, site)| (*path, site.critical)).collect(),
         own_claims: sites().flat_map(|site| &site.trips).map(|(id, time)| (*id, *time)).collect(),
-        requests: sites().map(|site| site.requests).max()?.min(summary.endpoint(anchor).count()),
+        requests: sites().map(|site| site.requests.count).max()?,
         calls: sites().map(|site| site.calls).sum(),
         saving: Some(sites().map(|site| site.saving).sum()),
         saving_is_upper_bound: matches!(rule, Rule::NPlusOne | Rule::FanOut),
         concurrency: if let Pace::Capped { limit, .. } = pace { Some(limit) } else { None },
         fix: fix(rule, pace, summary.frame(anchor).call()?),
-        example: main.slowest_request.clone(),
+        example: main.requests.slowest.clone(),
         ..Candidate::new(rule, anchor, confidence, confidence_reason)
     };
     if rule != Rule::RepeatedCall {
@@ -66,7 +66,7 @@ pub(super) fn candidate(members: &[(PathId, &Site)], summary: &Summary<'_>) -> O
         looper.map(|looper| format!(", from a loop in {}", looper.name)).unwrap_or_default();
     let (calls, time) = (how_many(&candidate, members, summary), how_long(&candidate));
     candidate.evidence = format!("{calls}, {}{place}. {time}.", how_fast(pace));
-    candidate.is_significant = candidate.endpoint_share(summary) >= summary.thresholds.loop_share.0;
+    candidate.is_significant = candidate.reaches(summary.thresholds.loop_share, summary);
     Some(candidate)
 }
 

@@ -20,8 +20,8 @@ use self::runs::Arguments;
 pub(super) use self::runs::waits_for;
 use super::candidate::Candidate;
 use super::{Observed, Partition};
-use crate::aggregate::{PathId, Summary};
-use crate::model::{NodeId, Request, Span};
+use crate::aggregate::{PathId, Sightings, Summary};
+use crate::model::NodeId;
 
 /// The part of the advice for a loop that does not hold for a contended callee.
 pub(super) const OR_CONCURRENTLY: &str =
@@ -30,13 +30,13 @@ pub(super) const OR_CONCURRENTLY: &str =
 /// The loops through one call site, over all requests.
 #[derive(Default)]
 struct Site {
-    requests: u64,
+    requests: Sightings,
     calls: u64,
     most_calls: u64,
     critical: Nanos,
     has_other_arguments: bool,
     looper: Option<PathId>,
-    slowest_request: Span,
+
     /// What belongs to a whole loop is kept with its first site: the time at each pace, the saving
     /// and the trips.
     paces: BTreeMap<Pace, Nanos>,
@@ -71,10 +71,9 @@ impl Loops {
         }
         for (path, calls) in calls_at {
             let site = self.sites.entry(path).or_default();
-            site.requests += 1;
+            site.requests.note(seen.request);
             site.calls += calls;
             site.most_calls = site.most_calls.max(calls);
-            seen.request[Request::ROOT].replace_if_slower(&mut site.slowest_request);
         }
         let in_loops =
             loops.into_iter().flat_map(|found| found.runs).flat_map(|run| run.calls).collect();

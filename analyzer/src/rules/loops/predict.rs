@@ -48,7 +48,7 @@ fn gain_of_concurrent(found: &Loop, request: &Request) -> Nanos {
     own.sort_unstable();
     let first_end = request[paced[0]].end;
     let last_end = own.iter().map(|id| request[*id].end).max().unwrap_or_default();
-    let beside = request.children(found.holder).filter(|id| own.binary_search(id).is_err());
-    let beside = beside.filter(|id| request[*id].start < first_end);
+    let early = request.children(found.holder).take_while(|id| request[*id].start < first_end);
+    let beside = early.filter(|id| own.binary_search(id).is_err());
     beside.map(|id| last_end - request[id].end).fold(gain, Ord::min)
 }

@@ -42,7 +42,7 @@ impl BlockingPoll {
                 polls.count += 1;
                 polls.longest = polls.longest.max(span.longest_entry);
                 polls.held += span.longest_entry;
-                polls.own += timing.own_busy.min(timing.unexplained());
+                polls.own += timing.computing();
             }
         }
     }

@@ -119,8 +119,8 @@ impl ExecutorQueue {
         };
         // Starting a thread or waking one can be most of a very short request.
         let usual = Nanos::micros((summary.paths[anchor].durations.latency().mean_ms * 1e3) as u64);
-        candidate.is_significant =
-            candidate.is_a_long_wait(summary) && (largest.is_none() || usual >= MIN_DELAY);
+        candidate.is_significant = candidate.reaches(summary.thresholds.wait_share, summary)
+            && (largest.is_none() || usual >= MIN_DELAY);
         candidate
     }
 }

@@ -1,9 +1,9 @@
 //! `pool-wait`: requests wait for a connection.
 
-use spanscope_format::{Nanos, Protocol};
+use spanscope_format::Nanos;
 
 use crate::aggregate::Summary;
-use crate::model::{Role, Wait};
+use crate::model::{Frame, Role, Wait};
 use crate::report::{Confidence, Rule};
 use crate::rules::candidate::Candidate;
 use crate::text::{counted, duration, mean};
@@ -14,24 +14,23 @@ const MIN_WAIT_MS: f64 = 0.5;
 pub(super) fn candidates(summary: &Summary<'_>) -> Vec<Candidate> {
     // By Little's law, the time that all spend in a state, over the length of the run, is how many
     // are in that state at once.
-    let at_once = |is_wanted: &dyn Fn(&crate::model::Frame) -> bool| {
+    let at_once = |is_wanted: &dyn Fn(&Frame) -> bool| {
         let paths = summary.paths.iter().filter(|(id, _)| is_wanted(summary.frame(*id)));
-        paths.map(|(_, path)| path.durations.total()).sum::<Nanos>().share_of(summary.duration())
+        paths.map(|(_, path)| path.durations.total()).sum::<Nanos>().share_of(summary.whole_run)
     };
     let waits = super::waits_by_endpoint(summary, Wait::Pool);
     if waits.is_empty() {
         return Vec::new();
     }
-    let in_use = at_once(&|frame| frame.call().is_some_and(|call| call.protocol == Protocol::Sql));
+    let in_use = at_once(&Frame::is_sql);
     let mut waiting_for = foldhash::HashMap::default();
     let candidate = |waits: Vec<_>| {
         let claims: Vec<_> = waits.into_iter().map(|id| (id, summary.paths[id].critical)).collect();
         let (anchor, _) = *claims.iter().max_by_key(|(_, time)| *time)?;
         let (pool, latency) =
             (&summary.frame(anchor).name, summary.paths[anchor].durations.latency());
-        let is_this_pool = |frame: &crate::model::Frame| {
-            frame.role == Role::Wait(Wait::Pool) && frame.name == *pool
-        };
+        let is_this_pool =
+            |frame: &Frame| frame.role == Role::Wait(Wait::Pool) && frame.name == *pool;
         let waiting = *waiting_for.entry(pool).or_insert_with(|| at_once(&is_this_pool));
         let more = counted(waiting.ceil() as u64, "more connection");
         let in_all = if in_use > 0.0 {
@@ -61,8 +60,9 @@ pub(super) fn candidates(summary: &Summary<'_>) -> Vec<Candidate> {
             mean(waiting)
         );
         // Opening the first connections is no queue.
-        candidate.is_significant =
-            candidate.is_a_long_wait(summary) && latency.mean_ms >= MIN_WAIT_MS && waiting >= 0.5;
+        candidate.is_significant = candidate.reaches(summary.thresholds.wait_share, summary)
+            && latency.mean_ms >= MIN_WAIT_MS
+            && waiting >= 0.5;
         Some(candidate)
     };
     waits.into_values().filter_map(candidate).collect()

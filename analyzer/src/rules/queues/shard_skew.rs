@@ -41,7 +41,8 @@ impl ShardSkew {
         for slowest in request.ids().skip(1).filter(is_straggler) {
             let (span, parent) = (&request[slowest], request.parent(slowest).unwrap_or_default());
             let workers =
-                request.children(parent).map(|id| &request[id]).filter(|it| it.frame == span.frame); // With more parts than threads, the late starters even things out.
+                request.children(parent).map(|id| &request[id]).filter(|it| it.frame == span.frame);
+            // With more parts than threads, the late starters even things out.
             let began_together = workers.clone().all(|it| {
                 it.start.0.abs_diff(span.start.0) * 10 <= span.duration().0 && it.end > span.start
             });
@@ -75,7 +76,7 @@ impl ShardSkew {
                 fix: "Split the work evenly, or into many small parts that the workers take from a queue.".to_owned(),
                 ..Candidate::of_path(Rule::ShardSkew, anchor, Confidence::High, "the workers start together", summary)
             };
-            candidate.is_significant = candidate.is_a_long_wait(summary);
+            candidate.is_significant = candidate.reaches(summary.thresholds.wait_share, summary);
             candidate
         };
         self.0.iter().map(candidate).collect()

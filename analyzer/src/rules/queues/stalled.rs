@@ -54,7 +54,7 @@ fn finding(
     // A worker that waits for its next item after the load has ended is not stuck. One that others
     // have overtaken is, and so is whatever a request or a call waits for.
     let is_awaited = request.is_some()
-        || innermost.call().is_some_and(|call| !call.dequeues)
+        || innermost.call().is_some_and(|call| !call.may_dequeue)
         || matches!(innermost.role, Role::Wait(_));
     spans.retain(|span| {
         span.age >= usual * MIN_EXCESS

@@ -136,3 +136,14 @@ fn a_straggler_among_parallel_workers_is_named_with_the_gain_of_an_even_split() 
     );
     assert_eq!(rules(&job([90, 100, 110, 140])), [Hotspot]);
 }
+
+#[test]
+fn the_load_on_a_pool_is_the_same_when_one_endpoint_is_asked_for() {
+    let request = |number, at| {
+        server(if number < 6 { "GET /rare" } else { "GET /a" }, at, at + 30)
+            .with([pool_wait(at, at + 20), sql("SELECT a FROM t", at + 20, at + 30)])
+    };
+    let options = crate::Options { endpoint: Some("GET /rare".into()), ..Default::default() };
+    let report = report_with(options, every(5, 0, 600, request));
+    assert!(report.findings[0].fix.contains("4 more connections, 6 in all"));
+}

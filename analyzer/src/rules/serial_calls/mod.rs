@@ -3,6 +3,7 @@
 //! A trace cannot prove independence, so the evidence is graded. It comes from many requests: an
 //! argument that is new at some step, and differs from request to request, may be an earlier result.
 
+mod advice;
 mod steps;
 #[cfg(test)]
 mod tests;
@@ -11,18 +12,15 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use foldhash::{HashMap, HashSet};
-use spanscope_format::{Driver, Nanos, Protocol};
+use spanscope_format::{Driver, Nanos};
 
+use self::advice::Group;
 use self::steps::Row;
 use super::Observed;
 use super::candidate::Candidate;
-use crate::aggregate::{PathId, Summary};
-use crate::model::{NodeId, Request, Role, Span};
-use crate::report::{Confidence, Rule};
-use crate::text::{counted, duration};
+use crate::aggregate::{PathId, Sightings, Summary};
+use crate::model::{NodeId, Request};
 
-/// If one call is nearly all of a row, that call is the finding.
-const SIGNIFICANT_SAVING_OF_ROW: f64 = 0.15;
 /// Evidence that shows in less than one row of this many is taken for chance.
 const CHANCE: u64 = 20;
 /// Bounds the memory for programs that never make the same calls twice.
@@ -56,15 +54,13 @@ struct StepSums {
 #[derive(Default)]
 struct RowSums {
     rows: u64,
-    requests: u64,
-    last_request: u64,
+    requests: Sightings,
     is_beside_write: bool,
     inputs: Variety,
     steps: Vec<StepSums>,
     /// What joining the steps `from..=to` saves, at `from * steps + to`. Which of them may be joined
     /// is known only after the last request.
     savings: Vec<Nanos>,
-    slowest_request: Span,
 }
 
 #[derive(Default)]
@@ -72,29 +68,20 @@ pub(super) struct SerialCalls {
     shapes: HashMap<Vec<PathId>, RowSums>,
     overlaps: HashMap<PathId, u64>,
     connections: HashSet<Driver>,
-    requests: u64,
 }
 
 impl SerialCalls {
     pub fn observe(&mut self, seen: &Observed<'_>, looped_calls: &[NodeId]) {
-        self.requests += 1;
         let found = steps::find(seen, looped_calls);
         found.overlapping.into_iter().for_each(|path| *self.overlaps.entry(path).or_default() += 1);
         if self.connections.len() < 2 {
-            let statements = seen
-                .request
-                .ids()
-                .map(|id| &seen.request[id])
-                .filter(|span| span.is_timed_by_driver());
             self.connections
-                .extend(statements.map(|span| span.driver).filter(|driver| !driver.is_task()));
+                .extend(seen.request.ids().filter_map(|id| seen.request[id].connection()));
         }
         for row in found.rows {
             let shape: Vec<PathId> = row.steps.iter().map(|step| step.path).collect();
             if self.shapes.len() < MAX_ROW_SHAPES || self.shapes.contains_key(&shape) {
-                let sums = self.shapes.entry(shape).or_default();
-                sums.add(&row, self.requests);
-                seen.request[Request::ROOT].replace_if_slower(&mut sums.slowest_request);
+                self.shapes.entry(shape).or_default().add(&row, seen.request);
             }
         }
     }
@@ -128,12 +115,12 @@ enum Grade {
 }
 
 impl RowSums {
-    fn add(&mut self, row: &Row, request: u64) {
+    fn add(&mut self, row: &Row, request: &Request) {
         let length = row.steps.len();
         self.steps.resize(length, StepSums::default());
         self.savings.resize(length * length, Nanos::ZERO);
         self.rows += 1;
-        self.requests += u64::from(std::mem::replace(&mut self.last_request, request) != request);
+        self.requests.note(request);
         self.inputs.add(row.inputs);
         self.is_beside_write |= row.is_beside_write;
         for (from, (step, sums)) in row.steps.iter().zip(&mut self.steps).enumerate() {
@@ -205,107 +192,5 @@ impl RowSums {
             }
         }
         groups
-    }
-}
-
-#[derive(Default)]
-struct Group {
-    grade: Option<Grade>,
-    rows: u64,
-    requests: u64,
-    times: Vec<Nanos>,
-    saving: Nanos,
-    slowest_request: Span,
-}
-
-impl Group {
-    fn add(&mut self, sums: &RowSums, steps: Range<usize>, grade: Grade) {
-        // The shape that was seen most often has the best evidence.
-        if sums.rows > self.rows {
-            self.grade = Some(grade);
-        }
-        self.rows += sums.rows;
-        self.requests += sums.requests;
-        self.saving += sums.savings[steps.start * sums.steps.len() + steps.end - 1];
-        self.times.resize(steps.len(), Nanos::ZERO);
-        self.times.iter_mut().zip(&sums.steps[steps]).for_each(|(time, step)| *time += step.time);
-        sums.slowest_request.replace_if_slower(&mut self.slowest_request);
-    }
-
-    fn candidate(self, steps: &[PathId], summary: &Summary<'_>) -> Option<Candidate> {
-        let anchor = summary.paths[steps[0]].parent?;
-        // Without a span, nothing says that the calls belong together.
-        if summary.frame(anchor).role == Role::StandIn {
-            return None;
-        }
-        let (mut subjects, mut claims, mut statements) = (Vec::new(), Vec::new(), 0);
-        for (&step, &time) in steps.iter().zip(&self.times) {
-            let calls = summary.outermost_calls(step);
-            subjects
-                .push(summary.frame(if let [only] = calls[..] { only } else { step }).name.clone());
-            let fraction = time.share_of(calls.iter().map(|id| summary.paths[*id].critical).sum());
-            claims
-                .extend(calls.iter().map(|id| (*id, summary.paths[*id].critical.scaled(fraction))));
-            let is_sql = |id: &PathId| {
-                summary.frame(*id).call().is_some_and(|it| it.protocol == Protocol::Sql)
-            };
-            statements += u64::from(calls.iter().any(is_sql));
-        }
-        let each: Vec<_> =
-            self.times.iter().map(|time| duration((*time / self.rows).as_millis())).collect();
-        let mut fix =
-            "If these are independent, start them together, with `tokio::join!` or `try_join!`."
-                .to_owned();
-        if statements > 1 {
-            fix += &format!(
-                " That takes {} from the pool per request.",
-                counted(statements - 1, "more connection")
-            );
-        }
-        let (confidence, confidence_reason) = match self.grade? {
-            Grade::Independent => (
-                Confidence::High,
-                "they read, and all their arguments were known before the first began",
-            ),
-            Grade::Unseen => (
-                Confidence::Medium,
-                "none is seen to write or to use another's result, but not all can be seen",
-            ),
-            Grade::OneConnection => {
-                fix +=
-                    " They ran on one connection: if that is a transaction, they cannot be joined.";
-                (Confidence::Medium, "SQLite does not report transactions")
-            }
-            Grade::Dependent => (
-                Confidence::Low,
-                "a later call uses a value that first appears after an earlier one ended",
-            ),
-            Grade::Ordered => (
-                Confidence::Low,
-                "one of them writes or checks access, or they may share a transaction",
-            ),
-        };
-        let endpoint = summary.endpoint(anchor);
-        Some(Candidate {
-            subjects,
-            claims,
-
-            requests: self.requests.min(endpoint.count()),
-            calls: self.rows * steps.len() as u64,
-            saving: Some(self.saving),
-
-            evidence: format!(
-                "{} calls in {}, one after another: {}.",
-                steps.len(),
-                summary.frame(anchor).name,
-                each.join(" + ")
-            ),
-            fix,
-            example: self.slowest_request,
-            is_significant: self.saving.share_of(endpoint.critical)
-                >= summary.thresholds.serial_saving.0
-                && self.saving.share_of(self.times.into_iter().sum()) >= SIGNIFICANT_SAVING_OF_ROW,
-            ..Candidate::new(Rule::SerialCalls, anchor, confidence, confidence_reason)
-        })
     }
 }

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use spanscope_format::{ArgHash, Driver, Nanos, Protocol};
 
 use crate::aggregate::PathId;
-use crate::model::{Clocked, Effect, NodeId, are_serial};
+use crate::model::{Effect, NodeId, are_serial};
 use crate::rules::Observed;
 
 /// Longer rows are cut, which bounds the work per request.
@@ -122,10 +122,7 @@ fn contents(seen: &Observed<'_>, looped_calls: &[NodeId]) -> Vec<Contents> {
             own.has_sql = call.protocol == Protocol::Sql;
             own.has_guard = call.is_guard;
             own.writes_sql = own.has_sql && call.effect == Effect::Write;
-            // SQLite reports from one thread per connection.
-            let by_driver = matches!(request[id].clocked, Clocked::ByDriver { .. });
-            own.connection =
-                Some(request[id].driver).filter(|driver| by_driver && !driver.is_task());
+            own.connection = request[id].connection();
             own.list = (call.takes_list || request[id].batch > 1).then_some(request[id].batch);
         }
         let own = contents[id];

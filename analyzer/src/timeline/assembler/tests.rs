@@ -77,3 +77,12 @@ fn a_stage_that_waits_does_not_bound_the_saving_in_any_slice() {
         .map(|it| it.findings[0].saving_ms.unwrap());
     assert!((sliced / whole - 1.0).abs() < 0.03, "{sliced} of {whole}");
 }
+
+#[test]
+fn a_long_job_counts_once_among_short_ones_without_its_loop() {
+    let (pages, end) = pages(101, &vec![vec![(0, 9); 50]; 20]);
+    let jobs = every(10, 0, 9, |_, at| span("sync", at, at + 5));
+    let report = streamed_report(500, jobs.into_iter().chain([span("sync", 100, end).with(pages)]));
+    let finding = &report.findings[0];
+    assert_eq!((finding.requests, finding.calls_per_request.round()), (1, 1_000.0));
+}

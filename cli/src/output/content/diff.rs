@@ -88,7 +88,7 @@ fn verdict(change: Change) -> String {
     match change.direction {
         Direction::Unchanged if change.after == change.before => "unchanged".to_owned(),
         Direction::Unchanged if !(0.5..2.0).contains(&ratio) => {
-            "too few requests to tell".to_owned()
+            "too small or too rare to tell".to_owned()
         }
         Direction::Unchanged => "unchanged (within noise)".to_owned(),
         Direction::Up if change.before == 0.0 => "up".to_owned(),

@@ -9,7 +9,7 @@ use spanscope_analyzer::text::duration;
 use super::content::{self, findings, tables};
 use super::layout::{Table, shortened};
 
-// With these, the page's size does not depend on the input's.
+// With these, the page's size does not depend on the number of spans.
 const MAX_FINDINGS: usize = 30;
 const MAX_WATERFALLS: usize = 12;
 const MAX_FACTS: usize = 40;

@@ -3,11 +3,9 @@
 mod findings;
 mod page;
 mod queues;
-
 mod tail;
 mod tree;
 
-use std::num::NonZeroUsize;
 use std::path::Path;
 
 use spanscope_analyzer::Report;
@@ -16,47 +14,8 @@ use spanscope_analyzer::text::printable;
 pub use self::page::Page;
 use self::page::{BOLD, WARNING};
 use super::content::{self, tables};
+use super::detail::Detail;
 use super::layout::Layout;
-
-pub const DEFAULT_TOP: NonZeroUsize = NonZeroUsize::new(10).unwrap();
-
-/// How much to show.
-#[derive(clap::Args)]
-pub struct Detail {
-    /// Show at most this many of each list [default: 10 in text, all in JSON]
-    #[arg(long, value_name = "N")]
-    pub top: Option<NonZeroUsize>,
-    /// Add the call tree, with each frame's time and share
-    #[arg(long)]
-    pub tree: bool,
-    /// What to rank the findings by
-    #[arg(long, value_enum, default_value_t)]
-    sort: Sort,
-}
-
-#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
-enum Sort {
-    /// Their share of all time
-    #[default]
-    Share,
-    /// Their predicted saving per request
-    Saving,
-}
-
-impl Detail {
-    pub fn top(&self) -> usize {
-        self.top.unwrap_or(DEFAULT_TOP).get()
-    }
-
-    pub fn sorted(&self, mut report: Report) -> Report {
-        if self.sort == Sort::Saving {
-            report.findings.sort_by(|a, b| {
-                b.saving_ms.unwrap_or(-1.0).total_cmp(&a.saving_ms.unwrap_or(-1.0))
-            });
-        }
-        report
-    }
-}
 
 pub fn render(report: &Report, detail: &Detail, width: usize) -> String {
     let mut page = Page::new(width, detail.top());
