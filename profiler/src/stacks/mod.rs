@@ -21,7 +21,7 @@ const KNOWN_SLOTS: usize = 4_096;
 /// A walk takes some tens of microseconds. After a burst, there is at most one per interval.
 const BURST: u64 = 200;
 const INTERVAL: Nanos = Nanos::millis(20);
-const MAX_FRAMES: usize = 96;
+
 const MAX_SHAPE_BYTES: usize = 512;
 
 pub(crate) struct Stacks {
@@ -87,6 +87,7 @@ fn shape(context: impl Hash, text: &[u8]) -> u64 {
 #[allow(unsafe_code)]
 #[cold]
 fn walk() -> Vec<usize> {
+    const MAX_FRAMES: usize = 96;
     let mut addresses = Vec::with_capacity(MAX_FRAMES);
     // SAFETY: the lock that `backtrace::trace` takes is for Windows's dbghelp; the unwinder on Unix
     // is thread-safe. With that lock, the host would wait for as long as symbols are being read.
