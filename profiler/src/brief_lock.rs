@@ -18,7 +18,8 @@ pub(crate) fn visit_all<'a, T: 'a>(
         if held.is_empty() {
             return;
         }
-        std::thread::yield_now();
+        // Yielding would put the writer behind all those threads.
+        std::thread::sleep(std::time::Duration::from_micros(100));
     }
 }
 
