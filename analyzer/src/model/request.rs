@@ -97,6 +97,11 @@ impl Request {
         }
     }
 
+    /// The innermost span that holds two others.
+    pub fn holder(&self, a: NodeId, b: NodeId) -> NodeId {
+        self.parent(self.fork(a, b).0).unwrap_or(Self::ROOT)
+    }
+
     /// Each span's place in the order that the program's text would give.
     pub fn depth_first_places(&self) -> Vec<usize> {
         let mut places = vec![0; self.nodes.len()];

@@ -99,6 +99,11 @@ impl Span {
         matches!(self.clocked, Clocked::ByDriver { .. })
     }
 
+    /// It may have queued for a connection, unseen.
+    pub fn is_crowded(&self) -> bool {
+        self.clocked == Clocked::ByDriver { crowded: true }
+    }
+
     /// SQLite reports a statement from the thread of its connection.
     pub fn connection(&self) -> Option<Driver> {
         Some(self.driver).filter(|driver| self.is_timed_by_driver() && !driver.is_task())

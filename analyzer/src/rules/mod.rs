@@ -1,7 +1,6 @@
 //! Rules watch each request go by and end with candidates. The arbiter makes findings of those.
 
 mod arbiter;
-
 mod candidate;
 mod data;
 mod hotspot;
@@ -11,6 +10,7 @@ mod queues;
 mod repeated_call;
 mod serial_calls;
 mod single_item_jobs;
+mod trips;
 
 use foldhash::HashMap;
 use spanscope_format::{Nanos, Protocol};

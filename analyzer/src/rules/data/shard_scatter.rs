@@ -9,7 +9,7 @@ use crate::aggregate::{PathId, Sightings, Summary};
 use crate::model::NodeId;
 use crate::report::{Confidence, Rule};
 use crate::rules::candidate::Candidate;
-use crate::rules::{Observed, TRIP};
+use crate::rules::{Observed, trips};
 use crate::text::{duration, mean};
 
 #[derive(Default)]
@@ -58,16 +58,13 @@ impl ShardScatter {
         // The call that found something stays.
         let kept = (0..calls.len()).max_by_key(|at| calls[*at].span.rows).unwrap_or_default();
         cuts.remove(kept);
-        let parent = |call: &Call<'_>| seen.request.parent(call.id);
-        for siblings in calls
-            .chunk_by(|a, b| parent(a) == parent(b))
-            .filter(|it| it[0].span.is_timed_by_driver())
-        {
-            let Some(caller) = parent(&siblings[0]) else { continue };
-            let trips = (TRIP * siblings.len() as u64).min(seen.timings[caller].unexplained());
-            *sweeps.trips.entry(seen.paths[caller]).or_default() += trips;
-            critical += trips;
-            cuts.push((caller, trips - trips / calls.len() as u64));
+        let holder = seen.request.holder(calls[0].id, calls[calls.len() - 1].id);
+        let between = trips::between(calls.iter().map(|call| call.id), holder, seen);
+        for (span, time) in between.trips(calls.iter().any(|call| call.span.is_crowded())) {
+            let on_path = time.min(seen.timings[span].unexplained());
+            *sweeps.trips.entry(seen.paths[span]).or_default() += on_path;
+            critical += on_path;
+            cuts.push((span, time));
         }
         sweeps.requests.note(seen.request);
         sweeps.calls += calls.len() as u64;

@@ -5,9 +5,9 @@ use spanscope_format::Nanos;
 
 use super::pace::Pace;
 use super::runs::{Arguments, Run, runs, waits_for};
-use super::trips;
-use crate::model::{Clocked, Effect, NodeId};
-use crate::rules::{Observed, Partition, TRIP};
+
+use crate::model::{Effect, NodeId, Span};
+use crate::rules::{Observed, Partition, trips};
 
 /// The least mean pause of a poll whose arguments are seen to be the same, and of one whose are not.
 const POLL_PAUSE: Nanos = Nanos::millis(1);
@@ -83,10 +83,10 @@ fn as_loop(runs: Vec<Run>, seen: &Observed<'_>) -> Result<Loop, Vec<NodeId>> {
         |run: &&Run| run.calls.iter().map(|id| seen.request[*id].duration()).sum::<Nanos>();
     let pace = runs.iter().max_by_key(time_of).map_or(Pace::Serial, |run| run.pace);
     let holder = runs.iter().map(|run| run.holder).min().unwrap_or_default();
-    let between = trips::between(ids().collect(), holder, seen);
+    let between = trips::between(ids(), holder, seen);
 
     // A poll or a retry asks the same thing again after a pause.
-    let is_crowded = calls().any(|call| call.clocked == Clocked::ByDriver { crowded: true });
+    let is_crowded = calls().any(Span::is_crowded);
     let has = |arguments| runs.iter().any(|run| run.arguments == arguments);
     let (ratio, pause) =
         if has(Arguments::Unseen) { (4, BLIND_POLL_PAUSE) } else { (1, POLL_PAUSE) };
@@ -100,17 +100,10 @@ fn as_loop(runs: Vec<Run>, seen: &Observed<'_>) -> Result<Loop, Vec<NodeId>> {
         return Err(ids().collect());
     }
 
-    let statements = || calls().filter(|call| call.is_timed_by_driver());
-    let count = statements().count() as u64;
-    // A pool pings its connection, which takes no longer than the quickest statement.
-    let ping = statements().map(|call| call.duration()).min().unwrap_or_default();
-    // Calls that compete for connections or permits can wait for any time.
     let compete = match pace {
         Pace::Serial => is_crowded,
         Pace::Capped { .. } if runs.iter().all(|run| seen.call(run.paced[0]).is_some()) => true,
-        _ => count > 0,
+        _ => calls().any(Span::is_timed_by_driver),
     };
-    let trips =
-        between.trips(TRIP * count, if compete { Nanos::MAX } else { (TRIP + ping) * count });
-    Ok(Loop { runs, holder, pace, trips })
+    Ok(Loop { trips: between.trips(compete), runs, holder, pace })
 }

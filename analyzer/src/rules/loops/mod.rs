@@ -8,7 +8,6 @@ mod predict;
 mod runs;
 #[cfg(test)]
 mod tests;
-mod trips;
 
 use std::collections::BTreeMap;
 

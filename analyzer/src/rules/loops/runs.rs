@@ -65,11 +65,10 @@ pub(crate) fn waits_for(request: &Request, earlier: NodeId, later: NodeId) -> bo
 
 fn run(calls: &[NodeId], (pace, paced): (Pace, Vec<NodeId>), seen: &Observed<'_>) -> Run {
     let request = seen.request;
-    let holder_of = |a, b| request.parent(request.fork(a, b).0).unwrap_or(Request::ROOT);
-    let holder = holder_of(calls[0], calls[calls.len() - 1]);
+    let holder = request.holder(calls[0], calls[calls.len() - 1]);
     // A loop that is entered once per page is still in the inner span, not in its caller.
     let mut holders: Vec<NodeId> =
-        calls.windows(2).map(|pair| holder_of(pair[0], pair[1])).collect();
+        calls.windows(2).map(|pair| request.holder(pair[0], pair[1])).collect();
     let middle = holders.len() / 2;
     let looper = *holders.select_nth_unstable(middle).1;
 

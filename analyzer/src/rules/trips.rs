@@ -4,8 +4,8 @@
 use foldhash::HashSet;
 use spanscope_format::Nanos;
 
+use super::{Observed, TRIP};
 use crate::model::NodeId;
-use crate::rules::Observed;
 
 struct OwnTime {
     span: NodeId,
@@ -13,12 +13,24 @@ struct OwnTime {
     waiting: Nanos,
 }
 
-pub(super) struct Between(Vec<OwnTime>);
+pub(super) struct Between {
+    own_times: Vec<OwnTime>,
+    /// The calls that a driver timed.
+    statements: u64,
+    /// A pool pings its connection, which takes no longer than the quickest statement.
+    ping: Nanos,
+}
 
 /// Each call, and each helper above it, has the gap before it. The last in a helper has the gap
 /// after it too. So two loops in one span never claim the same time.
-pub(super) fn between(calls: Vec<NodeId>, holder: NodeId, seen: &Observed<'_>) -> Between {
+pub(super) fn between(
+    calls: impl Iterator<Item = NodeId> + Clone,
+    holder: NodeId,
+    seen: &Observed<'_>,
+) -> Between {
     let request = seen.request;
+    let statements = calls.clone().map(|id| &request[id]).filter(|call| call.is_timed_by_driver());
+    let ping = statements.clone().map(|call| call.duration()).min().unwrap_or_default();
     let mut members = HashSet::default();
     for call in calls {
         let _ = std::iter::once(call)
@@ -53,22 +65,25 @@ pub(super) fn between(calls: Vec<NodeId>, holder: NodeId, seen: &Observed<'_>) -
             let computing = time.scaled(timing.own_busy.share_of(timing.uncovered).min(1.0));
             OwnTime { span, computing, waiting: time - computing }
         });
-    Between(own_times.collect())
+    Between { own_times: own_times.collect(), statements: statements.count() as u64, ping }
 }
 
 impl Between {
     /// The time in which the loop awaited something.
     pub fn waiting(&self) -> Nanos {
-        self.0.iter().map(|own| own.waiting).sum()
+        self.own_times.iter().map(|own| own.waiting).sum()
     }
 
     /// As much of it as can be trips. Anything beyond is other work that the loop does per item.
-    pub fn trips(self, most_computing: Nanos, most_waiting: Nanos) -> Vec<(NodeId, Nanos)> {
+    /// Calls that `compete` for connections or permits can wait for any time.
+    pub fn trips(self, compete: bool) -> Vec<(NodeId, Nanos)> {
+        let most_computing = TRIP * self.statements;
+        let most_waiting = if compete { Nanos::MAX } else { (TRIP + self.ping) * self.statements };
         let computing =
-            most_computing.share_of(self.0.iter().map(|own| own.computing).sum()).min(1.0);
+            most_computing.share_of(self.own_times.iter().map(|own| own.computing).sum()).min(1.0);
         let waiting = most_waiting.share_of(self.waiting()).min(1.0);
         let trips = self
-            .0
+            .own_times
             .into_iter()
             .map(|own| (own.span, own.computing.scaled(computing) + own.waiting.scaled(waiting)));
         trips.filter(|(_, time)| *time > Nanos::ZERO).collect()
