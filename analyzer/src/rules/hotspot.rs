@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use spanscope_format::{Nanos, Protocol};
 
 use super::candidate::Candidate;
-use super::{REVEAL_POOL_WAIT, TRIP};
+use super::{COSTLY_CALL, REVEAL_POOL_WAIT, TRIP};
 use crate::aggregate::{Path, PathId, Summary};
 use crate::model::Role;
 use crate::report::{Confidence, Group, Rule};
@@ -74,6 +74,9 @@ fn candidate(
         let rows =
             path.rows.map(|rows| format!(", rows {}", mean(rows as f64 / path.count() as f64)));
         let fix = match call.protocol {
+            _ if path.durations.total() < COSTLY_CALL * path.count() => {
+                "Each call is quick, so mostly making fewer of them would help."
+            }
             Protocol::Sql => {
                 "Run EXPLAIN on it, and look for a missing index or for rows that are read and not needed."
             }
@@ -180,6 +183,7 @@ mod tests {
         let statement = sql("SELECT 1", 100, 200).timed_by_driver();
         let report = report([server("GET /a", 0, 200).busy(20).with([statement]).in_micros()]);
         assert_eq!(findings(&report), [(Hotspot, "SELECT ?", 50)]);
+        assert!(report.findings[0].fix.starts_with("Each call is quick"));
     }
 
     #[test]

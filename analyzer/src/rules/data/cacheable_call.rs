@@ -121,7 +121,8 @@ impl Reads {
                 "the arguments repeat, but a load test may use fewer than real traffic",
             )
         };
-        let mut candidate = Candidate {
+        Some(Candidate {
+is_significant: self.saving.share_of(summary.endpoint(anchor).critical) >= summary.thresholds.data_share.0,
             claims: vec![(anchor, self.critical)],
             saving: Some(self.saving),
             hit_rate: Some(hit_rate),
@@ -135,8 +136,6 @@ impl Reads {
             fix: "If the answer may be a little old, and does not depend on who asks (a header, a session), keep it in the process, by its arguments."
                 .to_owned(),
             ..Candidate::of_path(Rule::CacheableCall, anchor, confidence, reason, summary)
-        };
-        candidate.is_significant = candidate.reaches(summary.thresholds.data_share, summary);
-        Some(candidate)
+        })
     }
 }

@@ -217,3 +217,12 @@ fn the_fields_of_a_wrapper_are_not_taken_for_the_key() {
     }));
     assert_eq!(found(HotKey, &report), []);
 }
+
+#[test]
+fn a_read_is_not_worth_caching_while_another_runs_beside_it() {
+    let report = report(every(1_000, 0, 40, |number, at| {
+        let other = http("GET", &format!("/stock/{number}"), at, at + 99);
+        server("GET /a", at, at + 100).with([other, http("GET", "/rates/1", at, at + 100)])
+    }));
+    assert_eq!(found(CacheableCall, &report), []);
+}

@@ -7,6 +7,7 @@
 //!               ░░░░░░████
 //! ```
 
+use std::ops::Range;
 use std::sync::OnceLock;
 
 use foldhash::HashMap;
@@ -26,6 +27,8 @@ const BLOCK: usize = 16_384;
 const MIN_OVERLAPPING: u64 = 10;
 /// How much slower than a lone call an overlapping one must be.
 const MIN_SLOWDOWN: f64 = 1.3;
+/// About as long as a lone call.
+const IN_FULL: Range<f64> = 0.75..1.35;
 
 /// Sums over the calls of one frame. A call is overlapping if another was under way when it began.
 #[derive(Clone, Copy, Default)]
@@ -37,6 +40,8 @@ struct Sums {
     overlapping_time: Nanos,
     /// From their start until the last call that finished before them.
     waited: Nanos,
+    /// Those that then still took about as long as a lone one. A few stray calls can sway a mean.
+    served_in_full: u64,
 }
 
 #[derive(Default)]
@@ -113,7 +118,7 @@ impl Sums {
         intervals.sort_unstable();
         let mut ends: Vec<Nanos> = intervals.iter().map(|(_, end)| *end).collect();
         ends.sort_unstable();
-        let (mut lone, mut busy_until) = (Vec::new(), Nanos::ZERO);
+        let (mut lone, mut served, mut busy_until) = (Vec::new(), Vec::new(), Nanos::ZERO);
         for (start, end) in intervals {
             if start >= busy_until {
                 lone.push(end - start);
@@ -125,11 +130,13 @@ impl Sums {
                 let ends_alone = ends.partition_point(|other| *other <= end)
                     - ends.partition_point(|other| *other < end)
                     == 1;
-                self.waited += if ends_alone {
+                let waited = if ends_alone {
                     end_before.copied().unwrap_or_default() - start
                 } else {
                     end - start
                 };
+                self.waited += waited;
+                served.push(end - start - waited);
             }
             busy_until = busy_until.max(end);
         }
@@ -137,6 +144,8 @@ impl Sums {
         self.lone += lone.len() as u64;
         self.lone_time += lone.get(lone.len().saturating_sub(1) / 2).copied().unwrap_or_default()
             * lone.len() as u64;
+        let least = (self.lone_time / self.lone).scaled(IN_FULL.start);
+        self.served_in_full += served.iter().filter(|time| **time >= least).count() as u64;
         self
     }
 
@@ -147,7 +156,8 @@ impl Sums {
         let served = ((self.overlapping_time - self.waited) / self.overlapping).share_of(lone);
         self.overlapping >= MIN_OVERLAPPING
             && whole >= MIN_SLOWDOWN
-            && (0.75..1.35).contains(&served)
+            && IN_FULL.contains(&served)
+            && self.served_in_full * 2 > self.overlapping
             && whole >= served * MIN_SLOWDOWN
     }
 }

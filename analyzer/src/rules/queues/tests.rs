@@ -84,6 +84,16 @@ fn calls_that_finish_one_at_a_time_are_contended() {
 }
 
 #[test]
+fn a_few_slow_calls_among_independent_ones_are_no_contention() {
+    let call = |start, end| server("GET /a", start, end).with([sql("SELECT a FROM t", start, end)]);
+    let pairs = (0..20).flat_map(|pair| {
+        let (at, second) = (pair * 1_000, if pair % 5 == 0 { 350 } else { 100 });
+        [call(at, at + 100), call(at + 40, at + 40 + second)]
+    });
+    assert_eq!(found(Contention, &full_report(pairs)), []);
+}
+
+#[test]
 fn a_lock_inside_a_span_is_named_there_and_not_in_its_callers() {
     let locked =
         |start, end| span("update", start, end).with([span("with_lock", start, end).busy(1)]);

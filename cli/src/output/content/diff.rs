@@ -51,11 +51,12 @@ fn write_endpoint(page: &mut dyn Layout, endpoint: &EndpointDiff) {
         ("calls", endpoint.calls_per_request, mean),
         ("errors", endpoint.errors, percent),
     ];
-    // The rate of a few requests is only their duration again.
+    // The rate and the tail of a few requests are only their duration again.
     let is_few = before.min(after) < MIN_REQUESTS;
-    for (label, change, show) in
-        figures.into_iter().skip(is_few.into()).filter(|(_, it, _)| it.before + it.after > 0.0)
-    {
+    let says_something = |(label, change, _): &(&str, Change, _)| {
+        change.before + change.after > 0.0 && !(is_few && matches!(*label, "per second" | "p99"))
+    };
+    for (label, change, show) in figures.into_iter().filter(says_something) {
         page.fact(&Fact::new(
             label,
             Kind::Prose,
