@@ -2,6 +2,7 @@
 
 mod batched;
 mod causes;
+mod keys;
 mod keyset;
 mod tables;
 pub(crate) mod tokens;
@@ -12,6 +13,7 @@ use sqlparser::parser::Parser;
 
 pub(crate) use self::batched::batched_statements;
 pub(crate) use self::causes::advice;
+pub(crate) use self::keys::Keys;
 pub(crate) use self::keyset::keyset;
 pub(crate) use self::tables::{tables, without_table_numbers};
 

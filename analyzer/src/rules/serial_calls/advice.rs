@@ -77,10 +77,9 @@ impl Group {
                     " They ran on one connection: if that is a transaction, they cannot be joined.";
                 (Confidence::Medium, "SQLite does not report transactions")
             }
-            Grade::Dependent => (
-                Confidence::Low,
-                "a later call uses a value that first appears after an earlier one ended",
-            ),
+            Grade::Dependent => {
+                (Confidence::Low, "a later call seems to use what an earlier one returned")
+            }
             Grade::Ordered => (
                 Confidence::Low,
                 "one of them writes or checks access, or they may share a transaction",

@@ -20,6 +20,7 @@ use super::Observed;
 use super::candidate::Candidate;
 use crate::aggregate::{PathId, Sightings, Summary};
 use crate::model::{NodeId, Request};
+use crate::sql::Keys;
 
 /// Evidence that shows in less than one row of this many is taken for chance.
 const CHANCE: u64 = 20;
@@ -91,18 +92,41 @@ impl SerialCalls {
         let mut groups = BTreeMap::<&[PathId], Group>::new();
         let mut shapes: Vec<_> = self.shapes.iter().collect();
         shapes.sort_by_key(|(shape, _)| *shape);
+        let mut keys = HashMap::default();
         for (shape, sums) in shapes {
+            let takes_a_key = fed_by_keys(shape, &mut keys, summary);
             // Calls that overlap in other requests are joined already.
             let is_joined = |at: usize| {
                 let overlaps = self.overlaps.get(&shape[at]).copied().unwrap_or(0);
                 overlaps * CHANCE >= summary.paths[shape[at]].count()
             };
-            for (steps, grade) in sums.groups(is_joined, self.connections.len() > 1) {
+            for (steps, grade) in sums.groups(is_joined, &takes_a_key, self.connections.len() > 1) {
                 groups.entry(&shape[steps.clone()]).or_default().add(sums, steps, grade);
             }
         }
         groups.into_iter().filter_map(|(steps, group)| group.candidate(steps, summary)).collect()
     }
+}
+
+/// For each step, whether it is the first to take a kind of key that an earlier one gave.
+fn fed_by_keys(
+    shape: &[PathId],
+    keys: &mut HashMap<PathId, Vec<Keys>>,
+    summary: &Summary<'_>,
+) -> Vec<bool> {
+    let (mut given, mut taken) = (HashSet::default(), HashSet::default());
+    let is_fed = |step: &PathId| {
+        let statements = keys.entry(*step).or_insert_with(|| {
+            let calls = summary.outermost_calls(*step).into_iter().map(|id| summary.frame(id));
+            calls.filter(|call| call.is_sql()).map(|call| Keys::of(&call.name)).collect()
+        });
+        let new =
+            statements.iter().flat_map(|it| &it.takes).filter(|key| taken.insert((*key).clone()));
+        let is_fed = new.filter(|key| given.contains(*key)).count() > 0;
+        given.extend(statements.iter().flat_map(|it| it.gives.iter().cloned()));
+        is_fed
+    };
+    shape.iter().map(is_fed).collect()
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -147,6 +171,7 @@ impl RowSums {
     fn groups(
         &self,
         is_joined: impl Fn(usize) -> bool,
+        takes_a_key: &[bool],
         has_pool: bool,
     ) -> Vec<(Range<usize>, Grade)> {
         let is_ordered = |at: usize| self.steps[at].ordered * CHANCE >= self.rows;
@@ -157,7 +182,8 @@ impl RowSums {
         // A value that stays the same while the inputs change is a constant, not a result.
         let needs_a_result = |at: usize| {
             let step = &self.steps[at];
-            step.with_new_list * CHANCE >= self.rows
+            takes_a_key[at] && step.opaque > 0
+                || step.with_new_list * CHANCE >= self.rows
                 || step.with_new_values * CHANCE >= self.rows
                     && (step.new_values.varies || !self.inputs.varies)
         };

@@ -141,3 +141,29 @@ fn on_sqlite_a_transaction_is_known_by_its_connection() {
     };
     assert_eq!([grades(&report(reads(0))).len(), grades(&report(reads(1))).len()], [0, 1]);
 }
+
+#[test]
+fn statements_with_bound_parameters_are_linked_by_their_columns() {
+    let joinable = |statements: &[&str]| {
+        let calls = every(10, 0, statements.len() as u64, |number, at| {
+            sql(statements[number as usize], at, at + 10)
+        });
+        let report = report([server("GET /a", 0, 10 * statements.len() as u64).with(calls)]);
+        found(SerialCalls, &report).first().map_or(0.0, |(_, calls)| *calls)
+    };
+    let (user, orders, cart) = (
+        "SELECT id, name FROM users WHERE id = $1",
+        "SELECT o.user_id, o.total FROM orders o WHERE o.user_id = $1",
+        "SELECT * FROM carts WHERE user_id = $1",
+    );
+    assert_eq!(joinable(&[user, orders, cart]), 3.0);
+    assert_eq!(joinable(&[orders, user]), 2.0);
+    assert_eq!(joinable(&["SELECT id FROM users WHERE email = $1", orders, cart]), 2.0);
+    let category = "SELECT name FROM shop_categories WHERE id = $1";
+    for first in [
+        "SELECT category_id FROM items WHERE id = $1",
+        "SELECT i.\"category\" FROM items i WHERE id = $1",
+    ] {
+        assert_eq!(joinable(&[first, category]), 0.0, "{first}");
+    }
+}

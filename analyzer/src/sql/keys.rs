@@ -1,0 +1,44 @@
+//! The kinds of key that a read takes and gives, by the names of its columns. Bound parameters hide
+//! their values, but `SELECT owner_id …` and then `… FROM owners WHERE id = ?` speak for themselves.
+
+use super::tables;
+use super::tokens::fingerprint;
+
+/// Each key is named after its thing, such as `owner`.
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Keys {
+    pub takes: Vec<String>,
+    pub gives: Vec<String>,
+}
+
+impl Keys {
+    pub fn of(statement: &str) -> Self {
+        let (text, tables) = (fingerprint(statement), tables(statement));
+        let tokens = Vec::from_iter(text.split(' ').map(|token| token.trim_matches(['"', '`'])));
+        // With several tables, a bare `id` could be any one's.
+        let own = if let [table] = &tables[..] { Some(table.as_str()) } else { None };
+        let thing =
+            |column: &str| if column == "id" { own.map(thing) } else { Some(thing(column)) };
+
+        let is_filter = |at: &&[&str]| {
+            (at[0] == "id" || at[0].ends_with("_id"))
+                && matches!(at[1..], ["=", "?" | "any"] | ["in", "("])
+        };
+        let takes = tokens.windows(3).filter(is_filter).filter_map(|at| thing(at[0])).collect();
+        let list = tokens.strip_prefix(&["select"]).unwrap_or_default();
+        let list = list.split(|token| *token == "from").next().unwrap_or_default();
+        let columns = list.split(|token| *token == ",").filter_map(|item| match item {
+            [column] | [_, ".", column] => thing(column),
+            _ => None,
+        });
+        Self { takes, gives: columns.collect() }
+    }
+}
+
+/// `parent_category_id` and `shop_categories` both name a category.
+fn thing(name: &str) -> String {
+    let name = name.strip_suffix("_id").unwrap_or(name);
+    let word = name.rsplit('_').next().unwrap_or(name);
+    // What is left need not be a word, as long as singular and plural agree on it.
+    word.trim_end_matches(['s', 'e', 'i', 'y']).to_owned()
+}
