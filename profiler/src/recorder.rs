@@ -27,7 +27,7 @@ use crate::sites::Sites;
 use crate::span_table::SpanTable;
 use crate::sqlx::{self, StatementReader};
 use crate::stacks::{self, Stacks};
-use crate::stays::Entry;
+use crate::stays::{Entry, Stays};
 use crate::texts::FieldTexts;
 use crate::thread;
 
@@ -131,7 +131,7 @@ impl Recorder {
         let place = self.place(newcomer, creator, created, &lineage);
         let request_shape = if serves { stacks::route_shape(&texts) } else { place.request_shape };
         let has_room = self.open.insert(id, || OpenSpan {
-            stays: Default::default(),
+            stays: Stays::NONE,
             id: minted,
             created,
             site: site.id,
@@ -181,20 +181,24 @@ impl Recorder {
 
     #[inline]
     pub fn enter(&self, id: &Id) {
-        let now = self.now();
-        self.runtimes.discover(now);
         let (driver, thread) = (thread::driver(), thread::number());
-        match self.open.update(id, |span| span.stays.enter(driver, thread, now)) {
-            Some(Entry::Plain) => Entered::of(self).push(id),
+        let entered = self.open.update(id, |span| {
+            let now = self.now();
+            (span.stays.enter(driver, thread, now), now)
+        });
+        match entered {
+            Some((Entry::Plain, _)) => Entered::of(self).push(id),
             _ => Entered::of(self).forget(),
+        }
+        if let Some((_, now)) = entered {
+            self.runtimes.discover(now);
         }
     }
 
     #[inline]
     pub fn exit(&self, id: &Id) {
-        let now = self.now();
         Entered::of(self).pop(id);
-        self.open.update(id, |span| span.stays.exit(thread::driver, now));
+        self.open.update(id, |span| span.stays.exit(thread::driver, self.now()));
     }
 
     #[inline]

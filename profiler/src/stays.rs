@@ -104,6 +104,24 @@ pub(crate) enum Entry {
 }
 
 impl Stays {
+    /// `default()` would be put together on the stack, and copying that stalls the processor.
+    pub const NONE: Self = Self {
+        first: Stay {
+            driver: Driver::thread(0),
+            last: Nanos::ZERO,
+            busy: Nanos::ZERO,
+            longest: Nanos::ZERO,
+            thread: 0,
+            entries: 0,
+            depth: 0,
+            is_prompt: false,
+            has_company: false,
+            had_children: false,
+            first_entry: Nanos::ZERO,
+        },
+        second: None,
+    };
+
     #[inline(always)]
     pub fn enter(&mut self, driver: Driver, thread: u32, now: Nanos) -> Entry {
         let first = &mut self.first;
