@@ -7,8 +7,7 @@ const FRACTION_BITS: u32 = 32;
 pub(crate) struct Clock {
     source: quanta::Clock,
     first_tick: u64,
-    /// In fixed point. quanta's own conversion shifts by a variable, which takes as long again as
-    /// the rest of an entry.
+    /// In fixed point. quanta's own conversion shifts by a variable, which is slower.
     nanos_per_tick: u64,
 }
 

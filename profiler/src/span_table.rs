@@ -103,6 +103,7 @@ impl SpanTable {
     pub fn for_each(&self, mut visit: impl FnMut(&mut OpenSpan)) {
         brief_lock::visit_all(self.0.iter().map(|bucket| &bucket.0), |_, bucket| {
             let slots = std::iter::once(&mut bucket.first).chain(&mut bucket.others);
+            // The key is on the lock's cache line, and the span's tag may not be.
             let used = slots.filter(|slot| slot.key != FREE);
             used.filter_map(|slot| slot.span.as_mut()).for_each(&mut visit);
         });

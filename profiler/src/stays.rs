@@ -83,7 +83,7 @@ impl Stay {
 
 /// The first to enter a span usually drives it. The second is watched too, because only the span's
 /// whole life shows whether it took over or merely borrowed the span.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 #[repr(C)]
 pub(crate) struct Stays {
     first: Stay,
@@ -104,7 +104,7 @@ pub(crate) enum Entry {
 }
 
 impl Stays {
-    /// `default()` would be put together on the stack, and copying that stalls the processor.
+    /// A derived `Default` would be put together on the stack, and copying that stalls the processor.
     pub const NONE: Self = Self {
         first: Stay {
             driver: Driver::thread(0),
@@ -251,7 +251,7 @@ mod tests {
             .flat_map(|&(driver, enter, exit)| [(enter, true, driver), (exit, false, driver)])
             .collect();
         steps.sort();
-        let mut stays = Stays::default();
+        let mut stays = Stays::NONE;
         for (at, enters, driver) in steps {
             if enters {
                 stays.enter(driver, 1, Nanos(at));

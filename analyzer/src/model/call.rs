@@ -133,8 +133,7 @@ impl CallShape {
 
     fn of_statement(label: &Label, text: &str, is_described: bool) -> Self {
         let fingerprint = fingerprint(text);
-        let tokens: Vec<&str> =
-            fingerprint.split(' ').map(|token| token.trim_matches(['"', '`'])).collect();
+        let tokens = tokens::unquoted(&fingerprint);
         let has = |known: &[&str]| tokens.iter().any(|token| known.contains(token));
         let effect = tokens::effect(&fingerprint.split(' ').collect::<Vec<_>>());
         let is_keyed = tokens.windows(3).any(|at| at[0].ends_with("id") && at[1..] == ["=", "?"]);

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use spanscope_format::{Nanos, Protocol};
 
-use super::COSTLY_CALL;
+use super::is_costly;
 
 use crate::aggregate::{PathId, Summary};
 use crate::compare::{Cause, Standing};
@@ -129,8 +129,9 @@ impl Candidate {
 
     fn advice(&self, summary: &Summary<'_>) -> Option<StatementAdvice> {
         let (path, frame) = (&summary.paths[self.anchor], summary.frame(self.anchor));
-        let is_costly = path.durations.total() >= COSTLY_CALL * path.count();
-        let shape = frame.call().filter(|call| is_costly && call.protocol == Protocol::Sql)?;
+
+        let shape =
+            frame.call().filter(|call| is_costly(path) && call.protocol == Protocol::Sql)?;
         crate::sql::advice(
             &frame.name,
             shape,

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use spanscope_format::{Nanos, Protocol};
 
 use super::candidate::Candidate;
-use super::{COSTLY_CALL, REVEAL_POOL_WAIT, TRIP};
+use super::{REVEAL_POOL_WAIT, TRIP, is_costly};
 use crate::aggregate::{Path, PathId, Summary};
 use crate::model::Role;
 use crate::report::{Confidence, Group, Rule};
@@ -74,7 +74,7 @@ fn candidate(
         let rows =
             path.rows.map(|rows| format!(", rows {}", mean(rows as f64 / path.count() as f64)));
         let fix = match call.protocol {
-            _ if path.durations.total() < COSTLY_CALL * path.count() => {
+            _ if !is_costly(path) => {
                 "Each call is quick, so mostly making fewer of them would help."
             }
             Protocol::Sql => {

@@ -17,7 +17,7 @@ use spanscope_format::{Nanos, Protocol};
 
 use self::partition::Partition;
 
-use crate::aggregate::{PathId, Summary};
+use crate::aggregate::{Path, PathId, Summary};
 use crate::compare::Cause;
 use crate::config::Thresholds;
 
@@ -33,6 +33,10 @@ const COSTLY_CALL: Nanos = Nanos::millis(1);
 const REVEAL_POOL_WAIT: &str = "It may wait for a connection, which sqlx reveals with `.acquire_time_level(LevelFilter::Debug)` on its pool options. If not, put a span around what it awaits.";
 /// Smaller causes are not replayed, which bounds the replays of one request.
 const REPLAY_SHARE: f64 = 0.005;
+
+fn is_costly(call: &Path) -> bool {
+    call.durations.total() >= COSTLY_CALL * call.count()
+}
 
 /// One request, with what is known of each of its spans.
 pub(crate) struct Observed<'a> {

@@ -1,10 +1,13 @@
 //! The time within a loop that is in no call. Batching saves it too, as far as it is the trip to a
 //! driver and back.
 
+use std::collections::BTreeMap;
+
 use foldhash::HashSet;
 use spanscope_format::Nanos;
 
 use super::{Observed, TRIP};
+use crate::aggregate::PathId;
 use crate::model::NodeId;
 
 struct OwnTime {
@@ -88,4 +91,19 @@ impl Between {
             .map(|own| (own.span, own.computing.scaled(computing) + own.waiting.scaled(waiting)));
         trips.filter(|(_, time)| *time > Nanos::ZERO).collect()
     }
+}
+
+/// Adds to `claims` what of these trips is on the critical path, and gives its sum.
+pub(super) fn claim<'a>(
+    trips: impl IntoIterator<Item = &'a (NodeId, Nanos)>,
+    claims: &mut BTreeMap<PathId, Nanos>,
+    seen: &Observed<'_>,
+) -> Nanos {
+    let mut sum = Nanos::ZERO;
+    for &(span, time) in trips {
+        let on_path = time.min(seen.timings[span].unexplained());
+        *claims.entry(seen.paths[span]).or_default() += on_path;
+        sum += on_path;
+    }
+    sum
 }

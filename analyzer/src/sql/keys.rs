@@ -2,7 +2,7 @@
 //! their values, but `SELECT owner_id …` and then `… FROM owners WHERE id = ?` speak for themselves.
 
 use super::tables;
-use super::tokens::fingerprint;
+use super::tokens::{fingerprint, unquoted};
 
 /// Each key is named after its thing, such as `owner`.
 #[derive(Debug, Default, PartialEq)]
@@ -14,7 +14,7 @@ pub(crate) struct Keys {
 impl Keys {
     pub fn of(statement: &str) -> Self {
         let (text, tables) = (fingerprint(statement), tables(statement));
-        let tokens = Vec::from_iter(text.split(' ').map(|token| token.trim_matches(['"', '`'])));
+        let tokens = unquoted(&text);
         // With several tables, a bare `id` could be any one's.
         let own = if let [table] = &tables[..] { Some(table.as_str()) } else { None };
         let thing =

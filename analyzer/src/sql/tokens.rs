@@ -35,6 +35,11 @@ pub(crate) fn fingerprint(statement: &str) -> String {
     folded
 }
 
+/// The tokens of a fingerprint, without the quotes around names.
+pub(crate) fn unquoted(fingerprint: &str) -> Vec<&str> {
+    fingerprint.split(' ').map(|token| token.trim_matches(['"', '`'])).collect()
+}
+
 pub(crate) fn effect(tokens: &[&str]) -> Effect {
     let has = |words: &[&str]| tokens.iter().any(|token| words.contains(token));
     let locks =

@@ -60,12 +60,9 @@ impl ShardScatter {
         cuts.remove(kept);
         let holder = seen.request.holder(calls[0].id, calls[calls.len() - 1].id);
         let between = trips::between(calls.iter().map(|call| call.id), holder, seen);
-        for (span, time) in between.trips(calls.iter().any(|call| call.span.is_crowded())) {
-            let on_path = time.min(seen.timings[span].unexplained());
-            *sweeps.trips.entry(seen.paths[span]).or_default() += on_path;
-            critical += on_path;
-            cuts.push((span, time));
-        }
+        let trips = between.trips(calls.iter().any(|call| call.span.is_crowded()));
+        critical += trips::claim(&trips, &mut sweeps.trips, seen);
+        cuts.extend(trips);
         sweeps.requests.note(seen.request);
         sweeps.calls += calls.len() as u64;
         sweeps.saving += seen.saving(&cuts, critical);

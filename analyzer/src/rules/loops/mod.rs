@@ -18,7 +18,7 @@ use self::pace::Pace;
 use self::runs::Arguments;
 pub(super) use self::runs::waits_for;
 use super::candidate::Candidate;
-use super::{Observed, Partition};
+use super::{Observed, Partition, trips};
 use crate::aggregate::{PathId, Sightings, Summary};
 use crate::model::NodeId;
 
@@ -99,11 +99,8 @@ impl Loops {
             site.partners.insert(first);
         }
         let site = self.sites.entry(first).or_default();
-        for &(span, time) in shards.iter().flat_map(|found| &found.trips) {
-            let on_path = time.min(seen.timings[span].unexplained());
-            critical += on_path;
-            *site.trips.entry(seen.paths[span]).or_default() += on_path;
-        }
+        critical +=
+            trips::claim(shards.iter().flat_map(|found| &found.trips), &mut site.trips, seen);
         shards
             .iter()
             .for_each(|found| *site.paces.entry(found.pace).or_default() += critical + Nanos(1));

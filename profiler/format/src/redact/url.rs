@@ -1,4 +1,6 @@
 //! URLs lose their credentials, query, fragment and the ids in their path.
+//!
+//! Patterns are written `['/']`: for `'/'` the search calls memchr, which is slow on short text.
 
 use smol_str::{SmolStr, format_smolstr};
 
