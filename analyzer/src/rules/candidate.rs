@@ -8,7 +8,7 @@ use crate::aggregate::{PathId, Summary};
 use crate::compare::{Cause, Standing};
 use crate::config::Share;
 use crate::model::Span;
-use crate::report::{Confidence, Example, Finding, Lane, Rule, StatementAdvice};
+use crate::report::{Confidence, Example, Finding, Lane, Location, Rule, StatementAdvice};
 
 /// What a rule says of one cause. Times and counts are sums over all requests.
 pub(super) struct Candidate {
@@ -109,7 +109,7 @@ impl Candidate {
             endpoint: summary.frame(endpoint.endpoint).name.clone(),
             service: summary.frame(endpoint.endpoint).service.clone(),
             subjects: self.subjects.clone(),
-            location: summary.location(self.anchor).map(ToString::to_string),
+            location: self.location(summary).map(ToString::to_string),
             standing: match self.confidence {
                 Confidence::Low => Standing::Doubtful,
                 _ if self.is_significant => Standing::Shown,
@@ -119,6 +119,12 @@ impl Candidate {
             frequency: self.requests as f64 / endpoint.count() as f64,
             calls_per_request: self.calls as f64 / self.requests.max(1) as f64,
         }
+    }
+
+    /// A request's own span is seldom in the user's code, but the calls that it makes may be.
+    fn location<'a>(&self, summary: &Summary<'a>) -> Option<&'a Location> {
+        let claimed = self.claims.iter().map(|(path, _)| *path);
+        std::iter::once(self.anchor).chain(claimed).find_map(|path| summary.location(path))
     }
 
     fn waterfall(&self, summary: &Summary<'_>) -> Option<Vec<Lane>> {
@@ -152,6 +158,7 @@ impl Candidate {
                 summary.frame(stage).name
             )
         });
+        let location = self.location(summary).cloned();
         let (advice, waterfall) =
             (self.advice(summary), self.waterfall(summary).unwrap_or_default());
         Finding {
@@ -170,7 +177,7 @@ impl Candidate {
             confidence: self.confidence,
             confidence_reason: self.confidence_reason.to_owned(),
             call_path,
-            location: summary.location(self.anchor).cloned(),
+            location,
             evidence: self.evidence + &limit.unwrap_or_default(),
             fix: self.fix,
             rewritten_sql: self.rewritten_sql,

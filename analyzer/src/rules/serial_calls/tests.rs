@@ -167,3 +167,10 @@ fn statements_with_bound_parameters_are_linked_by_their_columns() {
         assert_eq!(joinable(&[first, category]), 0.0, "{first}");
     }
 }
+
+#[test]
+fn calls_right_under_a_request_are_placed_at_the_first() {
+    let calls = [sql("SELECT a FROM t", 0, 10).line(7), sql("SELECT b FROM u", 10, 20).line(8)];
+    let finding = report([server("GET /a", 0, 20).with(calls)]).findings.remove(0);
+    assert_eq!((finding.rule, finding.location.and_then(|it| it.line)), (SerialCalls, Some(7)));
+}
