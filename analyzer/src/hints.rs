@@ -1,9 +1,11 @@
 //! Says what a capture lacks that its user would expect, and the line that mends it.
 
+use std::collections::BTreeSet;
+
 use spanscope_format::Nanos;
 
 use crate::aggregate::{MAX_PATHS, Summary};
-use crate::model::{MAX_FRAMES, OUTSIDE_SPANS};
+use crate::model::{Frame, MAX_FRAMES, OUTSIDE_SPANS};
 use crate::report::{Finding, Group, Input};
 use crate::text::{count, percent};
 
@@ -40,7 +42,21 @@ pub(crate) fn warnings(summary: &Summary<'_>) -> Vec<String> {
         .into_iter()
         .filter(|(holds, _)| *holds)
         .map(|(_, text)| text.to_owned())
+        .chain(misused_guards(summary))
         .collect()
+}
+
+/// One warning for each place in the code, whatever routes its spans are named after.
+fn misused_guards(summary: &Summary<'_>) -> BTreeSet<String> {
+    let warning = |frame: &Frame| {
+        let place = frame.location.as_ref().map_or(String::new(), |place| format!(" at {place}"));
+        format!(
+            "the guard of `{}`{place} is held across an await, so no finding rests on that span. \
+             Use `.instrument(span)` or `#[tracing::instrument]` in place of `enter()`.",
+            frame.span_name
+        )
+    };
+    summary.misused.iter().map(|id| warning(&summary.frames[*id])).collect()
 }
 
 pub(crate) fn sampling(input: &Input) -> Option<String> {

@@ -115,6 +115,12 @@ impl Node {
         self.busy(longest)
     }
 
+    /// It is a future that was dropped this long after its last poll.
+    pub fn unpolled(mut self, millis: u64) -> Self {
+        self.span.unpolled = Nanos::millis(millis);
+        self
+    }
+
     pub fn timed_by_driver(mut self) -> Self {
         self.span.clocked = Clocked::ByDriver { crowded: false };
         self

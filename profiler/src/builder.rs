@@ -3,15 +3,15 @@ use std::sync::Arc;
 
 use tracing::Subscriber;
 use tracing_subscriber::filter::Targets;
-use tracing_subscriber::layer::{Filter, Layer};
+use tracing_subscriber::layer::Layer;
 use tracing_subscriber::registry::{LookupSpan, Registry};
 
 use crate::fields::FieldPolicy;
-use crate::filter::SpanSelection;
-
+use crate::filter::Selection;
+use crate::layer::ProfilerLayer;
 use crate::output::Output;
 use crate::recorder::Recorder;
-use crate::{exit, install, layer, warn, writer};
+use crate::{exit, install, warn, writer};
 
 /// The profiler's settings.
 ///
@@ -92,24 +92,17 @@ impl Builder {
 
     /// Does what [`init`](crate::init) does, with these settings.
     pub fn init(self) -> Handle {
-        self.install(|recorder| {
-            let (filter, logs) = (install::log_filter(), install::log_layer());
-            install::set_global(filter, logs, install::confine_logs, recorder)
-        })
+        self.init_with(install::log_filter(), install::log_layer())
     }
 
     /// Does what [`init_with`](crate::init_with) does, with these settings.
     pub fn init_with<F, L>(self, filter: F, layers: L) -> Handle
     where
-        F: Filter<Registry> + Layer<Registry> + Send + Sync,
+        F: Layer<Registry> + Send + Sync,
         L: Layer<Registry> + Send + Sync,
     {
-        self.install(|recorder| install::set_global(filter, layers, L::with_filter, recorder))
-    }
-
-    fn install<E>(self, set_global: impl FnOnce(Option<Arc<Recorder>>) -> Result<(), E>) -> Handle {
         let handle = Handle(self.start());
-        if set_global(handle.0.clone()).is_err() {
+        if install::set_global(filter, layers, handle.0.clone()).is_err() {
             warn(
                 "another tracing subscriber is already installed, so nothing is recorded. Put \
                  `spanscope::init()` or `spanscope::init_with(filter, layers)` in its place.",
@@ -134,14 +127,14 @@ impl Builder {
             );
             unusable.control.finish();
         }
-        (recorder.clone().map(layer::profiler), Handle(recorder))
+        (ProfilerLayer::new(recorder.clone()), Handle(recorder))
     }
 
     fn start(self) -> Option<Arc<Recorder>> {
         let from_environment = std::env::var_os("SPANSCOPE_OUT").filter(|path| !path.is_empty());
         let path = from_environment.map(PathBuf::from).or(self.output)?;
         let started = Output::create(&path, self.max_file_bytes).and_then(|output| {
-            let spans = SpanSelection::new(self.spans);
+            let spans = Selection::new(self.spans);
             let recorder = Arc::new(Recorder::new(
                 output.path.clone(),
                 spans,

@@ -3,8 +3,9 @@
 
 use std::fmt::{Debug, Display};
 
-use spanscope_format::{ArgHasher, Args, Field, SpanKind};
-use tracing::field::{self, FieldSet, Visit};
+use spanscope_format::{ArgHasher, Args, Field, SpanKind, is_own_code};
+use tracing::Metadata;
+use tracing::field::{self, Visit};
 
 use crate::texts::FieldTexts;
 
@@ -24,24 +25,55 @@ pub(crate) struct FieldUse {
     is_naming: bool,
 }
 
+/// What is done with the fields of a call site, by each field's index.
+pub(crate) struct FieldUses {
+    pub usual: Box<[FieldUse]>,
+    /// `method` and `path` also are the arguments of functions that send a request. If only such
+    /// plain names make this a request, these are the uses for a span inside other work.
+    pub inside_work: Option<Box<[FieldUse]>>,
+    /// It has a network address, so it is a listener or a connection, and requests begin in it.
+    pub has_address: bool,
+}
+
 impl FieldPolicy {
-    pub fn uses(&self, declared: &FieldSet) -> Box<[FieldUse]> {
-        let names = || declared.iter().map(|field| field.name());
-        let any_meaning = |name| Field::named(name).or(Field::informally_named(name));
-        let declares = |wanted| names().any(|name| any_meaning(name) == Some(wanted));
-        let is_request = declares(Field::HttpMethod)
-            && (declares(Field::HttpTarget) || declares(Field::HttpRoute));
-        let use_of = |name| {
-            let meaning = if is_request { any_meaning(name) } else { Field::named(name) };
-            FieldUse {
-                meaning,
-                is_argument: meaning.is_none() && !Field::is_ambient(name),
+    pub fn uses(&self, source: &Metadata<'_>) -> FieldUses {
+        let names = || source.fields().iter().map(|field| field.name());
+        let any_meaning = |name: &str| Field::named(name).or(Field::informally_named(name));
+        let is_request_by = |meaning: &dyn Fn(&str) -> Option<Field>| {
+            let declares = |wanted| names().any(|name| meaning(name) == Some(wanted));
+            declares(Field::HttpMethod)
+                && (declares(Field::HttpTarget) || declares(Field::HttpRoute))
+        };
+        let uses_by = |meaning: &dyn Fn(&str) -> Option<Field>| {
+            let use_of = |name| FieldUse {
+                meaning: meaning(name),
+                is_argument: meaning(name).is_none() && !Field::is_ambient(name),
                 is_kept: self.kept.iter().any(|kept| kept == name),
                 is_naming: self.naming.iter().any(|naming| naming == name),
-            }
+            };
+            names().map(use_of).collect()
         };
-        names().map(use_of).collect()
+        let is_request = is_request_by(&any_meaning);
+        let is_in_doubt = is_request
+            && names()
+                .all(|name| !matches!(Field::named(name), Some(Field::Kind | Field::HttpMethod)))
+            && source.file().is_some_and(is_own_code)
+            && !words(source.name()).all(|word| is_one_of(word, &["http", "req", "request"]));
+        let address_words = ["addr", "address", "peer", "port", "remote"];
+        FieldUses {
+            usual: if is_request { uses_by(&any_meaning) } else { uses_by(&Field::named) },
+            inside_work: is_in_doubt.then(|| uses_by(&Field::named)),
+            has_address: names().flat_map(words).any(|word| is_one_of(word, &address_words)),
+        }
     }
+}
+
+fn words(name: &str) -> impl Iterator<Item = &str> {
+    name.split(|character: char| !character.is_alphanumeric())
+}
+
+fn is_one_of(word: &str, list: &[&str]) -> bool {
+    list.iter().any(|listed| word.eq_ignore_ascii_case(listed))
 }
 
 /// A quick guess at what a span is. The analyzer decides from the whole label.

@@ -11,6 +11,7 @@
 //! | The program has | Use |
 //! |---|---|
 //! | `tracing_subscriber::fmt::init()`, or no subscriber | [`init`] |
+//! | the same, with the `env-filter` feature | [`init_with`]`(EnvFilter::from_default_env(), fmt::layer())` |
 //! | `registry().with(filter).with(layers).init()` | [`init_with`] |
 //! | a filter on each layer | [`layer`] |
 
@@ -30,6 +31,7 @@ mod gauge;
 mod install;
 mod labels;
 mod layer;
+mod loans;
 mod notices;
 mod open_span;
 mod output;
@@ -38,15 +40,16 @@ mod probe;
 mod process;
 mod recorder;
 mod runtimes;
-mod shortcut;
 mod sites;
 mod span_table;
 mod sqlx;
 mod stacks;
 mod stays;
+mod subscriber;
 mod teardown;
 mod texts;
 mod thread;
+mod visits;
 mod waits;
 mod writer;
 
@@ -54,7 +57,7 @@ use std::io::Write;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tracing::Subscriber;
-use tracing_subscriber::layer::{Filter, Layer};
+use tracing_subscriber::layer::Layer;
 use tracing_subscriber::registry::{LookupSpan, Registry};
 
 #[cfg(feature = "macros")]
@@ -82,7 +85,7 @@ pub fn init() {
 /// ```
 pub fn init_with<F, L>(filter: F, layers: L)
 where
-    F: Filter<Registry> + Layer<Registry> + Send + Sync,
+    F: Layer<Registry> + Send + Sync,
     L: Layer<Registry> + Send + Sync,
 {
     builder().init_with(filter, layers);

@@ -3,8 +3,19 @@
 use spanscope_format::{Args, Driver, Nanos, SiteId, SpanFlags, SpanId, SpanRecord};
 
 use crate::admission::Admission;
+use crate::loans::Loan;
+use crate::placement::Nearest;
 use crate::sites::Source;
+use crate::span_table::Link;
 use crate::stays::{Stay, Stays};
+
+/// Who has a span.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Audience {
+    /// The host would have it without the profiler too.
+    Host,
+    ProfilerOnly,
+}
 
 /// A task that moves to another core takes its spans' cache lines along, so what an entry or exit
 /// touches comes first, and then what a new child reads.
@@ -13,6 +24,12 @@ use crate::stays::{Stay, Stays};
 pub(crate) struct OpenSpan {
     pub stays: Stays,
     pub id: SpanId,
+    pub loan: Option<Box<Loan>>,
+    pub audience: Audience,
+    /// One that only the host wants is here just to lead its children to `held`.
+    pub is_timed: bool,
+    /// How many children and visits keep it from being recorded.
+    pub holds: u32,
     pub created: Nanos,
     pub site: SiteId,
     /// A hash of its request's route.
@@ -25,7 +42,11 @@ pub(crate) struct OpenSpan {
     pub is_own_code: bool,
     pub failed: bool,
     pub has_gaps: bool,
+    pub held_across_await: bool,
+    /// Its parent in the capture.
     pub parent: Option<SpanId>,
+    /// The span that it was made in, and holds.
+    pub held: Option<Link>,
     pub creator: Driver,
     pub args: Args,
     pub source: Source,
@@ -34,6 +55,16 @@ pub(crate) struct OpenSpan {
 }
 
 impl OpenSpan {
+    /// The parent of what begins in this span, whose `tracing` id is `key`.
+    #[inline(always)]
+    pub fn nearest(&self, key: u64) -> Nearest {
+        if self.is_timed {
+            Nearest::Span(Link { key, id: self.id })
+        } else {
+            self.held.map_or(Nearest::None, Nearest::Span)
+        }
+    }
+
     #[inline(always)]
     pub fn record(&self, open: bool, now: impl Fn() -> Nanos) -> SpanRecord {
         // Copying a stay that was just written stalls the processor, and few need it.
@@ -55,6 +86,7 @@ impl OpenSpan {
             busy: stay.busy,
             entries: stay.entries,
             longest_entry: stay.longest,
+            unpolled: if open { Nanos::ZERO } else { stay.unpolled() },
             driver: stay.driver,
             thread: stay.thread,
             args: self.args,
@@ -62,6 +94,7 @@ impl OpenSpan {
                 failed: self.failed,
                 queued: self.stays.was_queued(self.creator),
                 has_gaps: self.has_gaps,
+                held_across_await: self.held_across_await,
                 open,
                 running: open && stay.depth > 0,
                 suspended: !stay.is_prompt
@@ -77,13 +110,20 @@ impl OpenSpan {
     }
 
     pub fn mark_gaps(&mut self) {
-        if !std::mem::replace(&mut self.has_gaps, true) {
-            self.announced_change = Nanos::MAX;
-        }
+        self.mark(|span| &mut span.has_gaps);
     }
 
     pub fn mark_failed(&mut self) {
-        if !std::mem::replace(&mut self.failed, true) {
+        self.mark(|span| &mut span.failed);
+    }
+
+    pub fn mark_held_across_await(&mut self) {
+        self.mark(|span| &mut span.held_across_await);
+    }
+
+    /// Sets a flag, of which the file must hear.
+    fn mark(&mut self, flag: impl FnOnce(&mut Self) -> &mut bool) {
+        if !std::mem::replace(flag(self), true) {
             self.announced_change = Nanos::MAX;
         }
     }

@@ -4,19 +4,31 @@ use spanscope_format::{Driver, Nanos, SiteId, SpanId};
 use tracing::span::Id;
 
 use crate::admission::{self, Admission, Newcomer, Parent};
-use crate::open_span::OpenSpan;
+use crate::entered::{Entered, Owner};
 use crate::recorder::Recorder;
+use crate::span_table::Link;
+use crate::thread;
 
-/// The ways to find the span that something happened in.
-pub(crate) struct Lineage<F> {
-    /// Quick to get, but it may be a span that only another layer wanted.
-    pub nearest: Option<Id>,
-    pub nearest_wanted: F,
+/// The innermost span around something, of those that the profiler times.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Nearest {
+    None,
+    Span(Link),
+    /// There is one, but the table had no room for it.
+    Lost,
+}
+
+impl Nearest {
+    pub fn link(self) -> Option<Link> {
+        if let Self::Span(link) = self { Some(link) } else { None }
+    }
 }
 
 /// Where a new span or call stands.
 pub(crate) struct Place {
     pub parent: Option<SpanId>,
+    /// The span that a new span keeps open, and must release.
+    pub held: Option<Link>,
     pub admission: Admission,
     pub in_request: bool,
     /// The parent's call site, unless that is a request's.
@@ -28,66 +40,80 @@ pub(crate) struct Place {
     pub is_late: bool,
 }
 
+impl Place {
+    const ROOT: Self = Self {
+        parent: None,
+        held: None,
+        admission: Admission::Recorded,
+        in_request: false,
+        inner_site: None,
+        is_in_own_code: false,
+        request_shape: 0,
+        is_late: false,
+    };
+}
+
 impl Recorder {
+    /// The span around what this thread is doing.
     #[inline(always)]
-    pub fn place(
-        &self,
-        newcomer: Newcomer,
-        creator: Driver,
-        now: Nanos,
-        lineage: &Lineage<impl Fn() -> Option<Id>>,
-    ) -> Place {
+    pub fn current(&self, driver: Driver) -> Nearest {
+        Entered::with(|entered| {
+            entered.current(Owner::of(self), driver).map_or(Nearest::None, |visit| visit.nearest)
+        })
+    }
+
+    /// The span around a new span or event, which may name its parent.
+    #[inline(always)]
+    pub fn nearest(&self, explicit: Option<&Id>, is_contextual: bool) -> Nearest {
+        match explicit.map(Id::into_u64) {
+            Some(key) => self.open.update(key, |span| span.nearest(key)).unwrap_or(Nearest::Lost),
+            None if is_contextual => self.current(thread::driver()),
+            None => Nearest::None,
+        }
+    }
+
+    #[inline(always)]
+    pub fn place(&self, newcomer: Newcomer, creator: Driver, now: Nanos, near: Nearest) -> Place {
         let pressure = self.buffers.pressure();
         let admit = |parent| admission::admit(newcomer, parent, pressure, self.sample);
         let serves = newcomer == Newcomer::ServerSpan;
-        let under_parent = self.update_parent(lineage, |parent| {
-            let (in_request, age) = (parent.in_request, now - parent.created);
-            let admission = admit(Some(Parent { admission: parent.admission, in_request, age }));
-            parent.stays.note_child(creator);
-            if admission != Admission::Recorded {
-                parent.mark_gaps();
-            }
-            parent.children = parent.children.saturating_add(1);
-            let is_orphan = admission == Admission::Recorded && parent.admission != admission;
-            Place {
-                parent: (!is_orphan).then_some(parent.id),
-                admission,
-                in_request: in_request || serves,
-                inner_site: (!parent.serves).then_some(parent.site),
-                is_in_own_code: !parent.serves && parent.is_own_code,
-                request_shape: parent.request_shape,
-                is_late: parent.children > 4,
-            }
-        });
-        under_parent.unwrap_or_else(|| {
-            // A wanted ancestor that is not in the table found no room there.
-            let is_root =
-                lineage.nearest.is_none() || serves || (lineage.nearest_wanted)().is_none();
-            Place {
-                parent: None,
-                admission: if is_root { admit(None) } else { Admission::Dropped },
-                in_request: serves || !is_root,
-                inner_site: None,
-                is_in_own_code: false,
-                request_shape: 0,
-                is_late: false,
+        let held = near.link().filter(|_| newcomer != Newcomer::Call);
+        let under = |link| {
+            self.open.update_linked(link, |parent| {
+                let (in_request, age) = (parent.in_request, now - parent.created);
+                let admission =
+                    admit(Some(Parent { admission: parent.admission, in_request, age }));
+                parent.stays.note_child(creator);
+                if admission != Admission::Recorded {
+                    parent.mark_gaps();
+                }
+                parent.children = parent.children.saturating_add(1);
+                parent.holds += u32::from(held.is_some());
+                let is_orphan = admission == Admission::Recorded && parent.admission != admission;
+                Place {
+                    parent: (!is_orphan).then_some(parent.id),
+                    held,
+                    admission,
+                    in_request: in_request || serves,
+                    inner_site: (!parent.serves).then_some(parent.site),
+                    is_in_own_code: !parent.serves && parent.is_own_code,
+                    request_shape: parent.request_shape,
+                    is_late: parent.children > 4,
+                }
+            })
+        };
+        near.link().and_then(under).unwrap_or_else(|| {
+            if serves || !matches!(near, Nearest::Lost) {
+                Place { admission: admit(None), in_request: serves, ..Place::ROOT }
+            } else {
+                Place { admission: Admission::Dropped, in_request: true, ..Place::ROOT }
             }
         })
     }
 
-    #[inline(always)]
-    pub fn update_parent<T>(
-        &self,
-        lineage: &Lineage<impl Fn() -> Option<Id>>,
-        change: impl Fn(&mut OpenSpan) -> T,
-    ) -> Option<T> {
-        // With one place that calls it, `change` is inlined.
-        let (mut id, mut is_last_try) = (lineage.nearest.clone()?, false);
-        loop {
-            match self.open.update(&id, &change) {
-                None if !is_last_try => (id, is_last_try) = ((lineage.nearest_wanted)()?, true),
-                found => return found,
-            }
-        }
+    /// A span that only the host wants changes nothing in its parent, and only holds it.
+    pub fn place_untimed(&self, near: Nearest) -> Place {
+        let hold = |link: &Link| self.open.update_linked(*link, |span| span.holds += 1).is_some();
+        Place { held: near.link().filter(hold), ..Place::ROOT }
     }
 }

@@ -2,38 +2,36 @@
 //! record when it closes.
 
 use std::path::PathBuf;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use spanscope_format::{ArgHasher, Args, Backend, Field, Nanos};
 use tracing::dispatcher::WeakDispatch;
 use tracing::span::{Attributes, Id, Record};
-use tracing::{Dispatch, Event};
-use tracing_subscriber::registry::{LookupSpan, Registry};
+use tracing::{Dispatch, Event, Level};
 
 use crate::admission::{Admission, LONG_LIVED, Newcomer, Pressure};
 use crate::batch::{Outcome, Owner, TimedCall};
 use crate::buffer::{Buffers, Wake};
 use crate::clock::Clock;
 use crate::control::Control;
-use crate::entered::Entered;
-use crate::fields::{FieldPolicy, FieldReader, Looks};
-use crate::filter::SpanSelection;
-use crate::layer::Intake;
-use crate::open_span::OpenSpan;
-use crate::placement::Lineage;
+use crate::entered::{self, Entered};
+use crate::fields::{FieldPolicy, FieldReader, FieldUse, Looks};
+use crate::filter::Selection;
+use crate::open_span::{Audience, OpenSpan};
+use crate::placement::{Nearest, Place};
 use crate::runtimes::Runtimes;
-use crate::sites::Sites;
-use crate::span_table::SpanTable;
+use crate::sites::{Site, Sites, Source};
+use crate::span_table::{Link, SpanTable};
 use crate::sqlx::{self, StatementReader};
 use crate::stacks::{self, Stacks};
-use crate::stays::{Entry, Stays};
+use crate::stays::Stays;
 use crate::texts::FieldTexts;
 use crate::thread;
 
 pub(crate) struct Recorder {
     pub path: PathBuf,
-    pub spans: SpanSelection,
+    pub selection: Selection,
     pub control: Control,
     pub buffers: Buffers,
     pub runtimes: Runtimes,
@@ -51,7 +49,7 @@ pub(crate) struct Recorder {
 impl Recorder {
     pub fn new(
         path: PathBuf,
-        spans: SpanSelection,
+        selection: Selection,
         fields: FieldPolicy,
         sample: f64,
         max_backlog: usize,
@@ -59,7 +57,7 @@ impl Recorder {
         let clock = Clock::start();
         Self {
             path,
-            spans,
+            selection,
             control: Control::default(),
             buffers: Buffers::new(max_backlog),
             runtimes: Runtimes::default(),
@@ -80,21 +78,25 @@ impl Recorder {
     }
 
     /// Uses the recorder of this thread's subscriber, if it has one.
-    pub fn with_current<T>(action: impl Fn(&Self, &Dispatch) -> T) -> Option<T> {
+    pub fn with_current<T>(action: impl Fn(&Self) -> T) -> Option<T> {
         tracing::dispatcher::get_default(|dispatch| {
-            Some(action(&dispatch.downcast_ref::<Intake>()?.0, dispatch))
+            dispatch.downcast_ref::<Arc<Self>>().map(|recorder| action(recorder))
         })
     }
 
-    /// Where something that is no span or event happens.
-    pub fn lineage(&self, dispatch: &Dispatch) -> Lineage<impl Fn() -> Option<Id>> {
-        let nearest = dispatch.current_span().id().cloned();
-        let from = nearest.clone();
-        let nearest_wanted = move || {
-            let span = dispatch.downcast_ref::<Registry>()?.span(from.as_ref()?)?;
-            span.scope().map(|span| span.id()).find(|id| self.open.update(id, |_| ()).is_some())
-        };
-        Lineage { nearest, nearest_wanted }
+    #[inline]
+    pub fn site(&self, source: Source) -> &Site {
+        self.sites.get(source, &self.selection)
+    }
+
+    /// The innermost span that this thread is in.
+    pub fn current_span(&self) -> Option<(Id, Source)> {
+        let (owner, driver) = (entered::Owner::of(self), thread::driver());
+        let key = Entered::with(|entered| Some(entered.current(owner, driver)?.key))?;
+        // Its guard may have moved to another thread, and ended there.
+        let source =
+            self.open.update(key, |span| span.stays.is_entered().then_some(span.source))??;
+        Some((Id::from_u64(key), source))
     }
 
     pub fn attach(&self, dispatch: &Dispatch) {
@@ -107,32 +109,38 @@ impl Recorder {
     }
 
     #[inline]
-    pub fn open(
-        &self,
-        attributes: &Attributes<'_>,
-        id: &Id,
-        lineage: Lineage<impl Fn() -> Option<Id>>,
-    ) {
-        let source = attributes.metadata();
-        let (site, mut texts) = (self.sites.get(source), FieldTexts::default());
-        let mut args = Args::default();
-        let mut reader = FieldReader {
-            uses: &site.fields,
-            hasher: &self.hasher,
-            texts: &mut texts,
-            args: &mut args,
-        };
-        attributes.record(&mut reader);
+    pub fn open(&self, attributes: &Attributes<'_>, id: &Id, site: &Site, audience: Audience) {
+        let nearest = self.nearest(attributes.parent(), attributes.is_contextual());
+        let (mut texts, mut args) = (FieldTexts::default(), Args::default());
+        let is_timed = site.is_wanted && self.control.is_recording();
+        if is_timed {
+            let (uses, hasher) = (self.field_uses(site, nearest), &self.hasher);
+            attributes.record(&mut FieldReader {
+                uses,
+                hasher,
+                texts: &mut texts,
+                args: &mut args,
+            });
+        }
         let looks = if texts.fields.is_empty() { Looks::Plain } else { Looks::of(&texts) };
         let serves = looks == Looks::Server;
         let newcomer = if serves { Newcomer::ServerSpan } else { Newcomer::Span };
 
         let (created, creator, minted) = (self.now(), thread::driver(), thread::mint_span_id());
-        let place = self.place(newcomer, creator, created, &lineage);
+        let place = match nearest {
+            _ if is_timed => self.place(newcomer, creator, created, nearest),
+            // Left out of the table, it passes the loss on to its children.
+            Nearest::Lost => return,
+            _ => self.place_untimed(nearest),
+        };
         let request_shape = if serves { stacks::route_shape(&texts) } else { place.request_shape };
-        let has_room = self.open.insert(id, || OpenSpan {
+        let has_room = self.open.insert(id.into_u64(), || OpenSpan {
             stays: Stays::NONE,
             id: minted,
+            loan: None,
+            audience,
+            is_timed,
+            holds: 0,
             created,
             site: site.id,
             request_shape,
@@ -143,15 +151,16 @@ impl Recorder {
             is_own_code: site.is_own_code,
             failed: false,
             has_gaps: false,
+            held_across_await: false,
             parent: place.parent,
+            held: place.held,
             creator,
             args,
-            source,
+            source: site.source,
             announced_change: Nanos::MAX,
         });
         if !has_room {
-            self.update_parent(&lineage, OpenSpan::mark_gaps);
-            self.wake(self.buffers.count_left_out(Admission::Dropped));
+            self.turn_away(&place);
         } else if place.admission == Admission::Recorded && !texts.fields.is_empty() {
             let is_call = looks == Looks::Call;
             let stack = is_call.then(|| self.stacks.sample(&place, &texts, created)).flatten();
@@ -159,11 +168,32 @@ impl Recorder {
         }
     }
 
+    #[inline]
+    fn field_uses<'a>(&self, site: &'a Site, nearest: Nearest) -> &'a [FieldUse] {
+        let is_inside_work = || {
+            let parent = nearest.link().and_then(|it| self.open.update_linked(it, |it| it.source));
+            parent.is_some_and(|source| !self.site(source).fields.has_address)
+        };
+        site.fields
+            .inside_work
+            .as_deref()
+            .filter(|_| is_inside_work())
+            .unwrap_or(&site.fields.usual)
+    }
+
+    /// Counts a span that the table has no room for.
+    #[cold]
+    fn turn_away(&self, place: &Place) {
+        place.held.and_then(|parent| self.open.update_linked(parent, OpenSpan::mark_gaps));
+        self.release(place.held);
+        self.wake(self.buffers.count_left_out(Admission::Dropped));
+    }
+
     /// Values that come late are results more often than arguments, so their hashes are not kept.
     pub fn record_fields(&self, id: &Id, values: &Record<'_>) {
         let Some((span, source)) = self.recorded(id, |span| (span.id, span.source)) else { return };
         let mut texts = FieldTexts::default();
-        let (uses, args) = (&self.sites.get(source).fields, &mut Args::default());
+        let (uses, args) = (&self.site(source).fields.usual, &mut Args::default());
         values.record(&mut FieldReader { uses, hasher: &self.hasher, texts: &mut texts, args });
         if !texts.fields.is_empty() && self.buffers.pressure() != Pressure::Full {
             self.wake(self.buffers.push_fields(Owner::Span(span), None, &texts));
@@ -179,43 +209,56 @@ impl Recorder {
         }
     }
 
+    /// Says who had the span, if it was in the table.
     #[inline]
-    pub fn enter(&self, id: &Id) {
-        let (driver, thread) = (thread::driver(), thread::number());
-        let entered = self.open.update(id, |span| {
-            let now = self.now();
-            (span.stays.enter(driver, thread, now), now)
-        });
-        match entered {
-            Some((Entry::Plain, _)) => Entered::of(self).push(id),
-            _ => Entered::of(self).forget(),
+    pub fn close(&self, id: &Id) -> Option<Audience> {
+        let (audience, finished) = self.open.close(id.into_u64(), |span, is_finished| {
+            (span.audience, is_finished.then(|| (self.finish(span), span.held)))
+        })?;
+        if let Some((wake, held)) = finished {
+            self.wake(wake);
+            self.release(held);
         }
-        if let Some((_, now)) = entered {
-            self.runtimes.discover(now);
+        Some(audience)
+    }
+
+    /// Ends a hold on a span, and records the ancestors that were waiting only for that.
+    #[inline]
+    pub fn release(&self, mut held: Option<Link>) {
+        while let Some(finished) = held.and_then(|link| self.open.release(link)) {
+            self.wake(self.finish(&finished));
+            held = finished.held;
         }
     }
 
-    #[inline]
-    pub fn exit(&self, id: &Id) {
-        Entered::of(self).pop(id);
-        self.open.update(id, |span| span.stays.exit(thread::driver, self.now()));
-    }
-
-    #[inline]
-    pub fn close(&self, id: &Id) {
-        let wake = self.open.remove(id, |span| match span.admission {
-            _ if !self.control.is_recording() => Wake::InItsTime,
+    #[inline(always)]
+    fn finish(&self, span: &OpenSpan) -> Wake {
+        match span.admission {
+            _ if !span.is_timed || !self.control.is_recording() => Wake::InItsTime,
             Admission::Recorded => self.buffers.push_span(|| span.record(false, || self.now())),
             left_out => self.buffers.count_left_out(left_out),
-        });
-        self.wake(wake.unwrap_or(Wake::InItsTime));
+        }
     }
 
-    pub fn fail(&self, lineage: Lineage<impl Fn() -> Option<Id>>) {
-        self.update_parent(&lineage, OpenSpan::mark_failed);
+    /// Takes sqlx's statements and waits, and the errors that anyone logs.
+    pub fn event(&self, event: &Event<'_>) {
+        let nearest = || self.nearest(event.parent(), event.is_contextual());
+        match event.metadata().target() {
+            _ if !self.control.is_recording() => {}
+            sqlx::TARGET => self.statement(event, nearest()),
+            sqlx::POOL_TARGET => {
+                if let Some(time) = sqlx::pool_wait(event) {
+                    self.wait(Field::Pool, "sqlx", time, nearest());
+                }
+            }
+            _ if *event.metadata().level() == Level::ERROR => {
+                nearest().link().and_then(|it| self.open.update_linked(it, OpenSpan::mark_failed));
+            }
+            _ => {}
+        }
     }
 
-    pub fn statement(&self, event: &Event<'_>, lineage: Lineage<impl Fn() -> Option<Id>>) {
+    fn statement(&self, event: &Event<'_>, nearest: Nearest) {
         let now = self.now();
         let mut texts = FieldTexts::default();
         let mut reader = StatementReader::new(&mut texts);
@@ -228,21 +271,15 @@ impl Recorder {
             is_slow: Some(reader.is_slow),
             ..Outcome::default()
         };
-        self.timed(now, elapsed, Some(outcome), &texts, &lineage);
+        self.timed(now, elapsed, Some(outcome), &texts, nearest);
         self.runtimes.discover(now);
     }
 
     /// A wait that has just ended.
-    pub fn wait(
-        &self,
-        kind: Field,
-        name: &str,
-        time: Nanos,
-        lineage: &Lineage<impl Fn() -> Option<Id>>,
-    ) {
+    pub fn wait(&self, kind: Field, name: &str, time: Nanos, nearest: Nearest) {
         let mut texts = FieldTexts::default();
         texts.push(kind, name);
-        self.timed(self.now(), time, None, &texts, lineage);
+        self.timed(self.now(), time, None, &texts, nearest);
     }
 
     /// A call that has just ended, or without an outcome a wait.
@@ -252,10 +289,10 @@ impl Recorder {
         duration: Nanos,
         outcome: Option<Outcome>,
         texts: &FieldTexts,
-        lineage: &Lineage<impl Fn() -> Option<Id>>,
+        nearest: Nearest,
     ) {
         let driver = thread::driver();
-        let place = self.place(Newcomer::Call, driver, end, lineage);
+        let place = self.place(Newcomer::Call, driver, end, nearest);
         let (parent, start) = (place.parent, end - duration);
         let call = TimedCall { parent, driver, start, duration: end - start, outcome };
         self.wake(match place.admission {
@@ -299,8 +336,9 @@ impl Recorder {
     }
 
     fn recorded<T>(&self, id: &Id, read: impl FnOnce(&OpenSpan) -> T) -> Option<T> {
-        let is_recorded = |span: &OpenSpan| span.admission == Admission::Recorded;
-        let found = self.open.update(id, |span| is_recorded(span).then(|| read(span)))?;
+        let is_recorded = |span: &OpenSpan| span.is_timed && span.admission == Admission::Recorded;
+        let found =
+            self.open.update(id.into_u64(), |span| is_recorded(span).then(|| read(span)))?;
         found.filter(|_| self.control.is_recording())
     }
 

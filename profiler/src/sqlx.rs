@@ -63,11 +63,15 @@ impl<'a> StatementReader<'a> {
 pub(crate) fn backend(in_task: bool) -> Backend {
     if in_task || tokio::runtime::Handle::try_current().is_ok() {
         Backend::Server
-    } else if std::thread::current().name().is_some_and(|name| name.starts_with("sqlx-sqlite")) {
+    } else if is_sqlite_thread() {
         Backend::Sqlite
     } else {
         Backend::Unknown
     }
+}
+
+pub(crate) fn is_sqlite_thread() -> bool {
+    std::thread::current().name().is_some_and(|name| name.starts_with("sqlx-sqlite"))
 }
 
 impl Visit for StatementReader<'_> {

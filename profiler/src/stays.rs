@@ -9,6 +9,20 @@ use spanscope_format::{Driver, Nanos};
 
 const PROMPT: Nanos = Nanos::micros(50);
 
+/// Dropping a future takes less than this.
+const LONGEST_DROP: Nanos = Nanos::millis(1);
+
+/// The circumstances of one entry.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Arrival {
+    pub driver: Driver,
+    pub thread: u32,
+    pub now: Nanos,
+    /// How far the call stack has grown since the enclosing span was entered. Every poll of a future
+    /// comes through the same functions, and its drop comes through others.
+    pub reach: u32,
+}
+
 /// The entries of one driver. What an entry or exit touches comes first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(C)]
@@ -18,12 +32,17 @@ pub(crate) struct Stay {
     pub last: Nanos,
     pub busy: Nanos,
     pub longest: Nanos,
+    /// The exit before the last entry.
+    earlier_exit: Nanos,
+    reach: u32,
     pub thread: u32,
     pub entries: u32,
     /// Entries within entries count once.
     pub depth: u16,
     /// The last entry came at once after the one before, as when a finished future is dropped.
     pub is_prompt: bool,
+    /// The last entry came from another place than the one before, and was brief.
+    is_like_drop: bool,
     /// Another driver has entered the span too.
     has_company: bool,
     had_children: bool,
@@ -37,12 +56,14 @@ impl Stay {
     }
 
     #[inline(always)]
-    fn enter(&mut self, driver: Driver, thread: u32, now: Nanos) {
+    fn enter(&mut self, Arrival { driver, thread, now, reach }: Arrival) {
         if self.entries == 0 {
             (self.driver, self.first_entry) = (driver, now);
         }
         if self.depth == 0 {
             self.is_prompt = self.entries > 0 && now - self.last < PROMPT;
+            self.is_like_drop = self.entries > 0 && reach != self.reach;
+            (self.earlier_exit, self.reach) = (self.last, reach);
             self.entries = self.entries.saturating_add(1);
             (self.thread, self.last) = (thread, now);
         }
@@ -64,7 +85,18 @@ impl Stay {
         if let Some(length) = now.0.checked_sub(self.last.0) {
             self.busy.0 = self.busy.0.wrapping_add(length);
             self.longest.0 = self.longest.0.max(length);
+            self.is_like_drop &= length < LONGEST_DROP.0;
             self.last = now;
+        }
+    }
+
+    /// The time since the last poll, if the last entry was the drop of a future that had lain idle.
+    #[inline(always)]
+    pub fn unpolled(&self) -> Nanos {
+        if self.is_like_drop && !self.is_prompt {
+            self.last - self.earlier_exit
+        } else {
+            Nanos::ZERO
         }
     }
 
@@ -97,6 +129,7 @@ struct Second {
     overlapped: bool,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Entry {
     /// By the span's only driver, from outside it.
     Plain,
@@ -111,10 +144,13 @@ impl Stays {
             last: Nanos::ZERO,
             busy: Nanos::ZERO,
             longest: Nanos::ZERO,
+            earlier_exit: Nanos::ZERO,
+            reach: 0,
             thread: 0,
             entries: 0,
             depth: 0,
             is_prompt: false,
+            is_like_drop: false,
             has_company: false,
             had_children: false,
             first_entry: Nanos::ZERO,
@@ -123,29 +159,29 @@ impl Stays {
     };
 
     #[inline(always)]
-    pub fn enter(&mut self, driver: Driver, thread: u32, now: Nanos) -> Entry {
-        let first = &mut self.first;
+    pub fn enter(&mut self, arrival: Arrival) -> Entry {
+        let (first, driver) = (&mut self.first, arrival.driver);
         if first.depth == 0 && !first.has_company && (first.driver == driver || first.entries == 0)
         {
-            first.enter(driver, thread, now);
+            first.enter(arrival);
             return Entry::Plain;
         }
-        self.enter_again(driver, thread, now);
+        self.enter_again(arrival);
         Entry::Other
     }
 
     #[cold]
-    fn enter_again(&mut self, driver: Driver, thread: u32, now: Nanos) {
-        let first = &mut self.first;
+    fn enter_again(&mut self, arrival: Arrival) {
+        let (first, driver) = (&mut self.first, arrival.driver);
         if first.driver == driver {
             self.second.iter_mut().for_each(|second| second.overlapped |= second.stay.depth > 0);
-            return first.enter(driver, thread, now);
+            return first.enter(arrival);
         }
         first.has_company = true;
         let second = self.second.get_or_insert_default();
         if second.stay.entries == 0 || second.stay.driver == as_second(driver) {
             second.overlapped |= first.depth > 0;
-            second.stay.enter(as_second(driver), thread, now);
+            second.stay.enter(Arrival { driver: as_second(driver), ..arrival });
         }
     }
 
@@ -174,6 +210,10 @@ impl Stays {
     #[inline]
     pub fn note_child(&mut self, creator: Driver) {
         self.first.had_children |= self.first.entries > 0 && self.first.driver == creator;
+    }
+
+    pub fn is_entered(&self) -> bool {
+        self.first.depth > 0 || self.second.as_ref().is_some_and(|second| second.stay.depth > 0)
     }
 
     /// The latest entry or exit.
@@ -254,7 +294,7 @@ mod tests {
         let mut stays = Stays::NONE;
         for (at, enters, driver) in steps {
             if enters {
-                stays.enter(driver, 1, Nanos(at));
+                stays.enter(Arrival { driver, thread: 1, now: Nanos(at), reach: 0 });
             } else {
                 stays.exit(|| driver, Nanos(at));
             }

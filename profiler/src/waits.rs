@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use spanscope_format::Field;
 use tracing::Span;
 
-use crate::lock;
 use crate::recorder::Recorder;
+use crate::{lock, thread};
 
 /// An idle worker takes some tens of microseconds to wake, and that is no queue.
 const MIN_DELAY: Duration = Duration::from_micros(200);
@@ -40,7 +40,7 @@ pub fn pool_span(pool: &'static str) -> Span {
 /// # };
 /// ```
 pub fn scheduled<F: Future>(future: F) -> Scheduled<F> {
-    let is_recording = Recorder::with_current(|recorder, _| recorder.control.is_recording());
+    let is_recording = Recorder::with_current(|recorder| recorder.control.is_recording());
     Scheduled { future, stamp: (is_recording == Some(true)).then(Arc::default) }
 }
 
@@ -91,8 +91,9 @@ impl<F: Future> Future for Scheduled<F> {
         let (_, woken) = std::mem::replace(&mut *lock(&stamp.0), fresh);
         if let Some(delay) = woken.map(|woken| woken.elapsed()).filter(|delay| *delay >= MIN_DELAY)
         {
-            Recorder::with_current(|recorder, dispatch| {
-                recorder.wait(Field::Scheduling, "task", delay.into(), &recorder.lineage(dispatch))
+            Recorder::with_current(|recorder| {
+                let nearest = recorder.current(thread::driver());
+                recorder.wait(Field::Scheduling, "task", delay.into(), nearest)
             });
         }
         this.future.poll(&mut Context::from_waker(&Waker::from(stamp.clone())))

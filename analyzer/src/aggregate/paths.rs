@@ -48,6 +48,8 @@ pub(crate) struct Path {
     pub computing: Option<Nanos>,
     /// A driver timed it, without the trip to the driver and back.
     pub is_timed_by_driver: bool,
+    /// The guard of one of its spans was held across an await.
+    pub held_across_await: bool,
     /// How often it was the limit of a pipeline.
     pub times_limit: u64,
     pub bands: Bands,
@@ -220,6 +222,7 @@ impl Path {
             unexplained: Nanos::ZERO,
             computing: None,
             is_timed_by_driver: false,
+            held_across_await: false,
             times_limit: 0,
             bands: Bands::default(),
             stacks: Vec::new(),
@@ -261,6 +264,7 @@ impl Path {
         if let Some(bytes) = span.bytes {
             *self.bytes.get_or_insert_default() += u64::from(bytes);
         }
+        self.held_across_await |= span.held_across_await;
         self.errors += u64::from(span.failed && !span.goes_on);
         if let Some(rows) = span.rows {
             *self.rows.get_or_insert_default() += u64::from(rows);

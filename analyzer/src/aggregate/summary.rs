@@ -10,7 +10,7 @@ use super::distribution::Distribution;
 use super::{Path, PathId, Paths};
 use crate::config::Thresholds;
 use crate::host::Process;
-use crate::model::{self, Frames};
+use crate::model::{self, FrameId, Frames};
 use crate::report::{Endpoint, Frame, Group, Location, Rule, Statement, TreeNode};
 use crate::{Error, Options};
 
@@ -22,6 +22,8 @@ pub(crate) struct Summary<'a> {
     /// The largest first.
     pub endpoints: Vec<PathId>,
     is_selected: HashSet<PathId>,
+    /// The frames whose guard was seen to be held across an await.
+    pub misused: HashSet<FrameId>,
     totals: HashMap<Group, Nanos>,
     pub first_start: Nanos,
     last_end: Nanos,
@@ -68,6 +70,11 @@ impl<'a> Summary<'a> {
             last_end,
             whole_run: run_end - run_start,
             is_selected: endpoints.iter().copied().collect(),
+            misused: paths
+                .iter()
+                .filter(|it| it.1.held_across_await)
+                .map(|it| it.1.frame)
+                .collect(),
             thresholds: &options.config.thresholds,
             paths,
             frames,
@@ -79,6 +86,13 @@ impl<'a> Summary<'a> {
 
     pub fn includes(&self, id: PathId) -> bool {
         self.is_selected.contains(&self.paths[id].endpoint)
+    }
+
+    /// Whether a finding may rest on a path. Not every misuse of a guard is noticed, so once one is,
+    /// all spans from that place in the code are in doubt, with what is inside them.
+    pub fn is_trusted(&self, id: PathId) -> bool {
+        self.misused.is_empty()
+            || self.paths.upwards(id).all(|id| !self.misused.contains(&self.paths[id].frame))
     }
 
     pub fn selected_paths(&self) -> impl Iterator<Item = (PathId, &'a Path)> {

@@ -41,6 +41,12 @@ pub(crate) struct Span {
     pub queued: Nanos,
     pub longest_entry: Nanos,
     pub entries: u32,
+    /// For a future that was dropped some time after its last poll, that time.
+    pub unpolled: Nanos,
+    /// It is such a future, and ends at that poll because its parent went on without it.
+    pub is_abandoned: bool,
+    /// Its guard was held across an await, so its busy time and its children are in doubt.
+    pub held_across_await: bool,
     pub clocked: Clocked,
     pub driver: Driver,
     pub rows: Option<u32>,

@@ -18,7 +18,7 @@ pub(super) fn decide(mut candidates: Vec<Candidate>, summary: &Summary<'_>, all:
     for it in &mut candidates {
         it.is_significant &= summary.share(it.time(), summary.paths[it.anchor].group) >= MIN_SHARE;
     }
-    candidates.retain(|it| summary.includes(it.anchor));
+    candidates.retain(|it| summary.includes(it.anchor) && it.is_trusted(summary));
     candidates.sort_by_cached_key(|it| {
         (!it.is_shown_by_default(), it.rule, Reverse(it.saving), it.anchor, it.subjects.clone())
     });
@@ -54,7 +54,8 @@ pub(super) fn decide(mut candidates: Vec<Candidate>, summary: &Summary<'_>, all:
         .iter()
         .map(|(id, _)| ledger.free(id, summary) * u64::from(!is_mostly_queued(id)));
     let unclaimed: Vec<Nanos> = unclaimed.collect();
-    for candidate in hotspot::candidates(summary, &unclaimed) {
+    let hotspots = hotspot::candidates(summary, &unclaimed).into_iter();
+    for candidate in hotspots.filter(|it| it.is_trusted(summary)) {
         causes.push(candidate.to_cause(summary));
         if candidate.is_shown_by_default() {
             ledger.marks.extend(candidate.own_claims.iter().map(|(id, _)| (*id, Rule::Hotspot)));

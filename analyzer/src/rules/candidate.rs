@@ -98,6 +98,11 @@ impl Candidate {
         self.claims.iter().chain(&self.own_claims).map(|(_, time)| *time).sum()
     }
 
+    pub fn is_trusted(&self, summary: &Summary<'_>) -> bool {
+        let claimed = self.claims.iter().chain(&self.own_claims).map(|(id, _)| *id);
+        claimed.chain([self.anchor]).all(|id| summary.is_trusted(id))
+    }
+
     pub fn is_shown_by_default(&self) -> bool {
         self.is_significant && self.confidence > Confidence::Low
     }

@@ -14,7 +14,7 @@ use std::ops::Range;
 use spanscope_format::{Nanos, Protocol};
 
 use super::forest::Forest;
-use super::waits;
+use super::{abandoned, waits};
 use crate::model::{Clocked, FrameId, Frames, Role, Span};
 
 /// A driver's event can trail the return of its caller by a thread switch.
@@ -71,6 +71,7 @@ pub(super) fn fit(
     while let Some(&Origin { at, .. }) = fitter.origins.get(next) {
         children.extend(at.into_iter().flat_map(|at| fitter.forest.children(at)));
         fitter.unify_call(next, &mut children);
+        abandoned::cut(fitter.forest, &fitter.spans[next].0, &children);
         children.drain(..).for_each(|child| fitter.adopt(next, child));
         fitter.group_strays(next);
         next += 1;
@@ -172,7 +173,7 @@ impl Fitter<'_> {
             return if is_call { self.strays.push(at) } else { self.jobs.push(Top::Span(at)) };
         };
         let (from, to) = (self.spans[host].0.start, self.spans[host].0.end);
-        let was_cut = span.end > to;
+        let was_cut = span.end > to || span.is_abandoned;
         (span.start, span.end) = (span.start.clamp(from, to), span.end.clamp(from, to));
         self.place(at, span, host, shift, was_cut);
     }

@@ -1,5 +1,6 @@
 //! The time model: from a stream of spans to request trees, and from those to critical paths.
 
+mod abandoned;
 mod assembler;
 mod critical_path;
 mod fit;

@@ -19,7 +19,7 @@ use crate::span::take;
 /// How every capture begins. The high byte and line ends reveal a transfer in text mode.
 pub const MAGIC: &[u8; 14] = b"\x89spanscope\r\n\x1a\n";
 /// The format that this build writes, and the newest that it reads.
-pub const VERSION: u16 = 1;
+pub const VERSION: u16 = 2;
 
 const MARKER: &[u8; 4] = b"\xf5CNK";
 const FRAME_BYTES: usize = 16;

@@ -3,12 +3,13 @@
 //!
 //! | Field | Present |
 //! |---|---|
-//! | layout byte: bits 0-2 count the arguments, then `UNSEEN`, `MOVED`, `POLLED`, `UNUSUAL` | always |
+//! | layout byte: bits 0-2 count the arguments, then `UNSEEN`, `MOVED`, `POLLED`, `UNUSUAL`, `IDLED` | always |
 //! | id (delta), id minus parent (zigzag, 0 for none), site | always |
 //! | start (delta), duration, start minus creation | always |
 //! | driver (delta), thread | if `MOVED` |
 //! | entries, duration minus busy, busy minus longest entry | if `POLLED` |
 //! | flags byte | if `UNUSUAL` |
+//! | time from the last poll to the drop | if `IDLED` |
 //! | four bytes per argument | |
 
 use std::num::NonZeroU64;
@@ -62,21 +63,30 @@ pub struct SpanFlags {
     pub running: bool,
     /// It is a future that was waiting: when this record was made, or when it was cancelled.
     pub suspended: bool,
+    /// Its guard was held across an await, so it counted as entered while its task was waiting.
+    pub held_across_await: bool,
 }
 
 impl SpanFlags {
     #[inline]
     fn to_byte(self) -> u8 {
-        let flags =
-            [self.suspended, self.running, self.open, self.has_gaps, self.queued, self.failed];
+        let flags = [
+            self.held_across_await,
+            self.suspended,
+            self.running,
+            self.open,
+            self.has_gaps,
+            self.queued,
+            self.failed,
+        ];
         flags.into_iter().fold(0, |byte, flag| byte << 1 | u8::from(flag))
     }
 
     #[inline]
     fn from_byte(byte: u8) -> Self {
-        let [failed, queued, has_gaps, open, running, suspended] =
-            [0, 1, 2, 3, 4, 5].map(|at| byte >> at & 1 == 1);
-        Self { failed, queued, has_gaps, open, running, suspended }
+        let [failed, queued, has_gaps, open, running, suspended, held_across_await] =
+            [0, 1, 2, 3, 4, 5, 6].map(|at| byte >> at & 1 == 1);
+        Self { failed, queued, has_gaps, open, running, suspended, held_across_await }
     }
 }
 
@@ -101,6 +111,8 @@ pub struct SpanRecord {
     pub entries: u32,
     /// The longest of those entries.
     pub longest_entry: Nanos,
+    /// For a future that was dropped some time after its last poll, that time. Otherwise zero.
+    pub unpolled: Nanos,
     /// The task or thread that drove it.
     pub driver: Driver,
     /// The thread on which it was last entered.
@@ -116,6 +128,7 @@ const UNSEEN: u8 = 1 << 3;
 const MOVED: u8 = 1 << 4;
 const POLLED: u8 = 1 << 5;
 const UNUSUAL: u8 = 1 << 6;
+const IDLED: u8 = 1 << 7;
 
 #[derive(Debug, Default)]
 struct Previous {
@@ -205,7 +218,8 @@ impl SpanEncoder {
                 | bit(span.args.unseen, UNSEEN)
                 | bit(moved, MOVED)
                 | bit(polled, POLLED)
-                | bit(flags != 0, UNUSUAL),
+                | bit(flags != 0, UNUSUAL)
+                | bit(span.unpolled != Nanos::ZERO, IDLED),
         );
         let id = span.id.0.get();
         out.signed(delta(&mut previous.id, id));
@@ -226,6 +240,9 @@ impl SpanEncoder {
         }
         if flags != 0 {
             out.byte(flags);
+        }
+        if span.unpolled != Nanos::ZERO {
+            out.unsigned(span.unpolled.0);
         }
         // Copying the unused ones too saves a loop.
         let hashes = span.args.padded();
@@ -279,6 +296,7 @@ impl<'a> SpanDecoder<'a> {
         let (entries, idle, other_entries) =
             if layout & POLLED != 0 { take(bytes)? } else { (1, Nanos::ZERO, Nanos::ZERO) };
         let flags = if layout & UNUSUAL != 0 { take(bytes)? } else { 0 };
+        let unpolled = if layout & IDLED != 0 { take(bytes)? } else { Nanos::ZERO };
         let mut args = Args::default();
         args.unseen = layout & UNSEEN != 0;
         for _ in 0..layout & ARG_COUNT {
@@ -295,6 +313,7 @@ impl<'a> SpanDecoder<'a> {
             busy: duration - idle,
             entries,
             longest_entry: duration - idle - other_entries,
+            unpolled,
             driver: Driver(previous.driver),
             thread: previous.thread,
             args,

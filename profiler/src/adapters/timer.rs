@@ -3,6 +3,7 @@ use spanscope_format::Nanos;
 use crate::batch::Outcome;
 use crate::recorder::Recorder;
 use crate::texts::FieldTexts;
+use crate::thread;
 
 /// When a call began.
 pub(super) struct Timer(Nanos);
@@ -10,17 +11,18 @@ pub(super) struct Timer(Nanos);
 impl Timer {
     /// `None` unless the profiler is recording.
     pub fn start() -> Option<Self> {
-        Recorder::with_current(|recorder, _| {
+        Recorder::with_current(|recorder| {
             recorder.control.is_recording().then(|| Self(recorder.now()))
         })?
     }
 
     /// Records the call in the current span.
     pub fn finish(self, outcome: Outcome, describe: impl Fn(&mut FieldTexts)) {
-        Recorder::with_current(|recorder, dispatch| {
+        Recorder::with_current(|recorder| {
             let (end, mut texts) = (recorder.now(), FieldTexts::default());
             describe(&mut texts);
-            recorder.timed(end, end - self.0, Some(outcome), &texts, &recorder.lineage(dispatch));
+            let nearest = recorder.current(thread::driver());
+            recorder.timed(end, end - self.0, Some(outcome), &texts, nearest);
         });
     }
 }

@@ -22,6 +22,7 @@ fn any_span() -> impl Strategy<Value = SpanRecord> {
             busy: longest + other,
             entries,
             longest_entry: longest,
+            unpolled: if running { idle } else { Nanos::ZERO },
             driver: Driver::task(parent % 2),
             thread: thread % 2,
             args,
@@ -32,6 +33,7 @@ fn any_span() -> impl Strategy<Value = SpanRecord> {
                 open,
                 running,
                 suspended: !unseen,
+                held_across_await: !failed,
             },
         }
     })
