@@ -1,10 +1,12 @@
 //! Turns OTLP export requests into a capture.
 
 use std::io::{self, Write};
-use std::sync::Mutex;
+use std::sync::{Mutex, PoisonError};
 use std::time::{Instant, SystemTime};
 
-use spanscope_format::{ArgHasher, ChunkWriter, Ending, Nanos, Progress, Record, file_header};
+use spanscope_format::{
+    ArgHasher, ChunkWriter, Ending, Lexicon, Nanos, Progress, Record, file_header,
+};
 
 use crate::input::traces::{Converter, read_document, read_protobuf};
 
@@ -32,6 +34,7 @@ pub struct Receiver<W> {
     hasher: ArgHasher,
     start: Instant,
     output: Mutex<(W, Progress)>,
+    lexicon: Mutex<Lexicon>,
 }
 
 impl<W: Write> Receiver<W> {
@@ -40,7 +43,12 @@ impl<W: Write> Receiver<W> {
         output.write_all(&file_header())?;
         let origin = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().into();
         let output = Mutex::new((output, Progress { origin, ..Progress::default() }));
-        Ok(Self { hasher: ArgHasher::default(), start: Instant::now(), output })
+        Ok(Self {
+            hasher: ArgHasher::default(),
+            start: Instant::now(),
+            output,
+            lexicon: Mutex::default(),
+        })
     }
 
     /// Returns once the spans are written, with the number that lacked an id or a start.
@@ -50,27 +58,33 @@ impl<W: Write> Receiver<W> {
             Encoding::Protobuf => read_protobuf(body, converter).map_err(|error| error.to_string()),
             Encoding::Json => read_document(body, converter).map_err(|error| error.to_string()),
         };
-        let imported = imported.map_err(Refusal::Undecodable)?;
+        let mut imported = imported.map_err(Refusal::Undecodable)?;
         let unusable = imported.unusable;
-        self.write(&Record::Imported(imported))?;
+        let words = {
+            let mut lexicon = self.lexicon.lock().unwrap_or_else(PoisonError::into_inner);
+            lexicon.learn(&mut imported);
+            lexicon.prove()
+        };
+        let words = (!words.is_empty()).then_some(Record::Words(words));
+        self.write([Record::Imported(imported)].into_iter().chain(words))?;
         Ok(unusable)
     }
 
     /// Marks the capture as whole.
     pub fn finish(&self) -> io::Result<()> {
-        self.write(&Record::End(Ending::Finished))
+        self.write([Record::End(Ending::Finished)])
     }
 
-    fn write(&self, record: &Record<'_>) -> io::Result<()> {
-        let (output, progress) =
-            &mut *self.output.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+    fn write<'a>(&self, records: impl IntoIterator<Item = Record<'a>>) -> io::Result<()> {
+        let (output, progress) = &mut *self.output.lock().unwrap_or_else(PoisonError::into_inner);
         let next = Progress {
             since: progress.until,
             until: Nanos::from(self.start.elapsed()),
             ..progress.clone()
         };
         let mut chunk = ChunkWriter::default();
-        [&Record::Progress(next.clone()), record].into_iter().for_each(|record| chunk.push(record));
+        chunk.push(&Record::Progress(next.clone()));
+        records.into_iter().for_each(|record| chunk.push(&record));
         output.write_all(&chunk.seal())?;
         *progress = next;
         Ok(())

@@ -21,6 +21,18 @@ pub(crate) const MAX_FRAMES: usize = 50_000;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct FrameId(u32);
 
+impl FrameId {
+    /// Stands for a frame that cannot be made yet. These are counted down from the largest id.
+    pub fn pending(number: usize) -> Self {
+        Self(u32::MAX - number as u32)
+    }
+
+    /// The number that it has if it is pending. That of a real frame is larger than any in use.
+    pub fn pending_number(self) -> usize {
+        (u32::MAX - self.0) as usize
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Role {
     Span,

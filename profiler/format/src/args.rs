@@ -34,6 +34,11 @@ impl ArgHasher {
         hasher.write_usize(value.len());
         shorten(hasher.finish())
     }
+
+    /// Hashes several texts as one.
+    pub(crate) fn list(&self, texts: &[&str]) -> ArgHash {
+        shorten(self.0.hash_one(texts))
+    }
 }
 
 #[inline]

@@ -59,7 +59,10 @@ impl Field {
             "spanscope.pool" => Self::Pool,
             "rpc.service" => Self::RpcService,
             "rpc.method" => Self::RpcMethod,
-            "rpc.response.status_code" | "rpc.grpc.status_code" => Self::RpcStatus,
+            "rpc.response.status_code"
+            | "rpc.status_code"
+            | "rpc.grpc.status_code"
+            | "rpc.connect_rpc.error_code" => Self::RpcStatus,
             _ => return None,
         })
     }
@@ -74,6 +77,42 @@ impl Field {
             "route" | "matched_path" => Self::HttpRoute,
             _ => return None,
         })
+    }
+
+    /// Whether a field names a part of the program or of what it talks to. Instrumentation builds
+    /// the names of spans from these.
+    pub fn names_structure(name: &str) -> bool {
+        matches!(
+            name,
+            "code.function.name"
+                | "code.function"
+                | "code.namespace"
+                | "db.namespace"
+                | "db.name"
+                | "db.stored_procedure.name"
+                | "messaging.destination.template"
+                | "messaging.destination.name"
+                | "messaging.destination"
+                | "messaging.operation.name"
+                | "messaging.operation"
+                | "messaging.system"
+                | "graphql.operation.name"
+                | "graphql.field.name"
+                | "graphql.field.path"
+                | "gen_ai.operation.name"
+                | "gen_ai.request.model"
+                | "gen_ai.tool.name"
+                | "gen_ai.agent.name"
+                | "faas.name"
+                | "peer.service"
+                | "component"
+                | "celery.task_name"
+                | "express.name"
+                | "koa.name"
+                | "hook.name"
+                | "nestjs.callback"
+                | "next.route"
+        )
     }
 
     /// Whether a field describes the machinery around a span (a port, a thread, a library's

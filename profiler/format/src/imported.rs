@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Details, Label, Nanos};
+use crate::{Clues, Details, Label, Nanos};
 
 /// Some spans, in any order, with the sites that they use.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -13,6 +13,9 @@ pub struct Imported {
     pub spans: Vec<ImportedSpan>,
     /// How many could not, for lack of an id or a start.
     pub unusable: u64,
+    /// What they tell of the words that are veiled in their sites. This is never written.
+    #[serde(skip)]
+    pub clues: Clues,
 }
 
 /// What spans of one kind have in common.

@@ -18,18 +18,20 @@ pub enum SpanKind {
 impl SpanKind {
     /// Reads `server`, `Server`, `SPAN_KIND_SERVER` and so on.
     pub fn parse(text: &str) -> Option<Self> {
-        let kinds = [
-            ("server", Self::Server),
-            ("client", Self::Client),
-            ("internal", Self::Internal),
-            ("producer", Self::Producer),
-            ("consumer", Self::Consumer),
-        ];
-        let named =
-            |word: &str| kinds.into_iter().find(|(name, _)| word.eq_ignore_ascii_case(name));
-        let (_, kind) =
-            named(text).or_else(|| named(text.trim_matches('"').rsplit(['_', ':']).next()?))?;
-        Some(kind)
+        let kinds = [Self::Server, Self::Client, Self::Internal, Self::Producer, Self::Consumer];
+        let named = |word: &str| kinds.into_iter().find(|it| word.eq_ignore_ascii_case(it.name()));
+        named(text).or_else(|| named(text.trim_matches('"').rsplit(['_', ':']).next()?))
+    }
+
+    /// Its name in lower case.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Internal => "internal",
+            Self::Server => "server",
+            Self::Client => "client",
+            Self::Producer => "producer",
+            Self::Consumer => "consumer",
+        }
     }
 }
 
@@ -81,6 +83,8 @@ pub enum Part {
     Scheduling,
     /// Marks a statement with a `LIKE` pattern that starts with a wildcard.
     LeadingWildcard,
+    /// A status that [`Label::has_failed`] weighs against the span's other fields.
+    Status,
 }
 
 /// The redacted fields that say what a span is. Calls of one shape have equal labels.
@@ -98,6 +102,11 @@ impl Label {
         self.parts.iter().find(|(known, _)| *known == part).map(|(_, text)| &**text)
     }
 
+    /// Each part with its text.
+    pub fn parts(&self) -> impl Iterator<Item = (Part, &str)> {
+        self.parts.iter().map(|(part, text)| (*part, &**text))
+    }
+
     /// Sets one part.
     pub fn set(&mut self, part: Part, text: impl Into<SmolStr>) {
         match self.parts.binary_search_by_key(&part, |(known, _)| *known) {
@@ -109,7 +118,10 @@ impl Label {
     /// Lays fields that were recorded later over these.
     pub fn merge(&mut self, later: &Self) {
         self.kind = later.kind.or(self.kind);
-        later.parts.iter().for_each(|(part, text)| self.set(*part, text.clone()));
+        // A status of OK is final.
+        let is_ok = !self.has_failed(true);
+        let news = later.parts.iter().filter(|(part, _)| !(is_ok && *part == Part::Status));
+        news.for_each(|(part, text)| self.set(*part, text.clone()));
     }
 
     fn has(&self, part: Part) -> bool {

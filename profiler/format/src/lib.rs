@@ -23,7 +23,10 @@ pub use record::{
     Call, Caller, Ending, GaugeSample, LabelIndex, Notice, ProcessSample, Progress, Record,
     RuntimeSample, Site, SiteId, SpanFields, StackId,
 };
-pub use redact::{Backend, MAX_TEXT_BYTES, Redactor, redact_name};
+pub use redact::{
+    Backend, Clues, FixedWord, Lexicon, Literals, MAX_TEXT_BYTES, Redactor, Status, is_common_word,
+    replace_veils,
+};
 pub use source::is_own_code;
 pub use span::{Driver, SpanDecoder, SpanEncoder, SpanFlags, SpanId, SpanRecord};
 pub use time::Nanos;

@@ -2,7 +2,7 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Details, Driver, Imported, Label, Nanos, SpanId};
+use crate::{Details, Driver, FixedWord, Imported, Label, Nanos, SpanId};
 
 /// One entry of a chunk. The order of variants and fields is the wire format: add variants at the
 /// end, and change nothing else.
@@ -37,6 +37,8 @@ pub enum Record<'a> {
     Caller(Caller),
     /// Spans that were received from another tracer.
     Imported(Imported),
+    /// Words that are veiled in imported spans, earlier or later ones, and are no values.
+    Words(Vec<FixedWord>),
 }
 
 /// The period that a chunk covers, and totals since the recording began.

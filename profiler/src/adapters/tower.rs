@@ -4,6 +4,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use http::{Request, Response};
+use spanscope_format::Status;
 use tower_layer::Layer;
 use tower_service::Service;
 use tracing::field::Empty;
@@ -57,7 +58,7 @@ impl<S: Service<Request<A>, Response = Response<B>>, A, B> Service<Request<A>> f
         let span = span_of(&request, self.is_server);
         let future = self.inner.call(request);
         let future = if self.is_server { scheduled(future) } else { Scheduled::unmeasured(future) };
-        Answer { future, span: span.clone() }.instrument(span)
+        Answer { future, span: span.clone(), is_server: self.is_server }.instrument(span)
     }
 }
 
@@ -90,6 +91,12 @@ fn span_of<A>(request: &Request<A>, is_server: bool) -> Span {
     }
 }
 
+fn status_of<B>(response: &Response<B>) -> Status {
+    // A gRPC call that fails before its first message has its status among the headers.
+    let code = response.headers().get("grpc-status").and_then(|code| code.to_str().ok());
+    Status::of_http(response.status().as_u16()).max(code.map_or(Status::Unset, Status::of_rpc))
+}
+
 #[cfg(feature = "axum")]
 fn route<A>(request: &Request<A>) -> Option<&str> {
     request.extensions().get::<axum::extract::MatchedPath>().map(|path| path.as_str())
@@ -107,6 +114,7 @@ pin_project_lite::pin_project! {
         #[pin]
         future: Scheduled<F>,
         span: Span,
+        is_server: bool,
     }
 }
 
@@ -116,14 +124,22 @@ impl<F: Future<Output = Result<Response<B>, E>>, B, E> Future for Answer<F> {
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<F::Output> {
         let this = self.project();
         let result = ready!(this.future.poll(context));
-        // A gRPC call that fails before its first message has its status among the headers.
-        let has_failed = |response: &Response<B>| {
-            response.status().is_server_error()
-                || response.headers().get("grpc-status").is_some_and(|status| status != "0")
-        };
-        if result.as_ref().map_or(true, has_failed) {
+        if result.as_ref().map_or(Status::Error, status_of).is_failure(!*this.is_server) {
             this.span.record("error", true);
         }
         Poll::Ready(result)
     }
+}
+
+#[cfg(test)]
+#[test]
+fn a_refused_request_is_an_error_for_the_client_alone() {
+    let failures = |status: u16, grpc: &str| {
+        let response = Response::builder().status(status).header("grpc-status", grpc).body(());
+        let status = status_of(&response.unwrap());
+        (status.is_failure(false), status.is_failure(true))
+    };
+    assert_eq!(failures(200, "0"), (false, false));
+    assert_eq!([failures(404, "0"), failures(200, "5")], [(false, true); 2]);
+    assert_eq!([failures(503, "0"), failures(200, "13")], [(true, true); 2]);
 }

@@ -8,7 +8,7 @@ use foldhash::quality::FixedState;
 use smallvec::SmallVec;
 use spanscope_format::{
     ArgHasher, Args, Backend, Field, Imported, ImportedSite, ImportedSpan, Label, Nanos, Redactor,
-    SpanKind, redact_name,
+    SpanKind,
 };
 
 use super::value::{Scalar, Tag};
@@ -26,7 +26,8 @@ pub(super) struct Raw<'a> {
     pub name: Option<&'a str>,
     pub service: Option<&'a str>,
     pub kind: Option<SpanKind>,
-    pub failed: bool,
+    /// The status as the file spells it.
+    pub status: Option<&'a str>,
     pub start: Option<Nanos>,
     pub end: Option<Nanos>,
     pub tags: &'a [Tag<'a>],
@@ -43,7 +44,7 @@ pub(crate) struct Converter {
 impl Converter {
     pub fn new(hasher: ArgHasher) -> Self {
         Self {
-            redactor: Redactor::new(hasher.clone()),
+            redactor: Redactor::new(hasher.clone()).with_veils(),
             hasher,
             imported: Imported::default(),
             sites: HashMap::default(),
@@ -53,7 +54,7 @@ impl Converter {
     /// The spans since the last call.
     pub(super) fn take(&mut self) -> Imported {
         self.sites.clear();
-        std::mem::take(&mut self.imported)
+        Imported { clues: self.redactor.take_clues(), ..std::mem::take(&mut self.imported) }
     }
 
     pub(super) fn add(&mut self, raw: Raw<'_>) {
@@ -65,6 +66,9 @@ impl Converter {
         let (mut args, mut file, mut line) = (Args::default(), None, None);
         for Tag { key, value } in raw.tags {
             let Some(key) = key.as_str() else { continue };
+            if let Some(name) = value.as_str().filter(|_| Field::names_structure(key)) {
+                self.redactor.declare(name);
+            }
             match (key, Field::named(key)) {
                 (_, Some(field)) => fields.extend(value.to_text().map(|text| (field, text))),
                 ("code.file.path" | "code.filepath", _) => file = value.as_str(),
@@ -79,11 +83,11 @@ impl Converter {
                     .for_each(|text| args.push(self.hasher.text(&text))),
             }
         }
-        let (mut label, mut details) = self
-            .redactor
-            .redact(fields.iter().map(|(field, text)| (*field, &**text)), Backend::Unknown);
-        label.kind = raw.kind.or(label.kind);
-        details.failed |= raw.failed;
+        // What the format has a place of its own for comes last, and so overrules a tag.
+        let own = [(Field::Kind, raw.kind.map(SpanKind::name)), (Field::Status, raw.status)];
+        let own = own.into_iter().filter_map(|(field, text)| Some((field, text?)));
+        let fields = fields.iter().map(|(field, text)| (*field, &**text)).chain(own);
+        let (label, mut details) = self.redactor.redact(fields, Backend::Unknown);
         details.args.merge(&args);
 
         let (name, sites) = (raw.name.unwrap_or_default(), &mut self.imported.sites);
@@ -91,7 +95,7 @@ impl Converter {
         let site = *self.sites.entry((texts, label)).or_insert_with_key(|(_, label)| {
             let (service, file) = (raw.service.map(str::to_owned), file.map(str::to_owned));
             sites.push(ImportedSite {
-                name: redact_name(name).into(),
+                name: self.redactor.redact_name(name, label).into(),
                 service,
                 file,
                 line,

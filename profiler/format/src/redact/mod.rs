@@ -1,39 +1,98 @@
 //! Turns the raw text of a span's fields into a [`Label`] and [`Details`], which hold no values.
 
 mod command;
+mod name;
+mod shape;
 mod sql;
+mod status;
 mod url;
 mod words;
 
 use std::borrow::Cow;
 
 use foldhash::HashMap;
-use smol_str::StrExt;
+use smallvec::SmallVec;
+use smol_str::{SmolStr, StrExt};
 
+use self::name::redact_declared;
 pub use self::sql::Backend;
 use self::sql::RedactedSql;
-pub use self::words::redact_name;
+pub use self::status::Status;
+pub use self::words::{Clues, FixedWord, Lexicon, Literals, is_common_word, replace_veils};
+use self::words::{Evidence, Verdict, Words};
 use crate::label::is_cache;
 use crate::{ArgHasher, Details, Field, Label, Part, SpanKind};
 
 /// How much of a statement or other field is looked at. The rest is dropped, and shown as `…`.
 pub const MAX_TEXT_BYTES: usize = 256 << 10;
+/// Stands for the path of a request that matched no route. Whoever sent it chose all of it.
+const NO_ROUTE: &str = "(no route)";
+const NOT_FOUND: u16 = 404;
 const CACHE_BYTES: usize = 4 << 20;
 const CACHE_ENTRY_BYTES: usize = 200;
 
 /// Redacts fields, remembering recent statements.
 #[derive(Debug, Default)]
 pub struct Redactor {
-    hasher: ArgHasher,
+    words: Words,
     /// An ORM and its driver report one statement with different knowledge of the database.
     statements: HashMap<Backend, HashMap<Box<str>, RedactedSql>>,
     cached_bytes: usize,
 }
 
+/// The fields that are read last, because their meaning depends on the others.
+#[derive(Default)]
+struct Deferred<'a> {
+    statement: Option<Cow<'a, str>>,
+    is_statement_cut: bool,
+    name: Option<Cow<'a, str>>,
+    route: Option<Cow<'a, str>>,
+    addresses: SmallVec<[(Field, Cow<'a, str>); 2]>,
+    status: Status,
+    is_not_found: bool,
+}
+
 impl Redactor {
-    /// A redactor whose argument hashes compare with those that `hasher` makes.
+    /// A redactor whose argument hashes compare with those that `hasher` makes. Of the words in
+    /// paths, keys and names it keeps only common ones.
     pub fn new(hasher: ArgHasher) -> Self {
-        Self { hasher, ..Self::default() }
+        Self { words: Words { hasher, evidence: Evidence::None }, ..Self::default() }
+    }
+
+    /// Makes it keep the words that the recorded program's own text holds, too.
+    pub fn with_literals(mut self, literals: impl Literals + 'static) -> Self {
+        self.words.evidence = Evidence::Program(Box::new(literals));
+        self
+    }
+
+    /// Makes it veil the words that it does not know, and gather [`Clues`] about them.
+    pub fn with_veils(mut self) -> Self {
+        self.words.evidence = Evidence::Gathered(Clues::default());
+        self
+    }
+
+    /// Notes a text that names a part of the traced program, as a clue to veiled words.
+    pub fn declare(&mut self, name: &str) {
+        if let Evidence::Gathered(clues) = &mut self.words.evidence {
+            clues.declare(name);
+        }
+    }
+
+    /// The clues since the last call.
+    pub fn take_clues(&mut self) -> Clues {
+        match &mut self.words.evidence {
+            Evidence::Gathered(clues) => std::mem::take(clues),
+            _ => Clues::default(),
+        }
+    }
+
+    /// Redacts the name of an imported span, whose fields gave this label.
+    pub fn redact_name(&mut self, name: &str, label: &Label) -> SmolStr {
+        let route = label.get(Part::Route).map(|route| (route, route));
+        match label.get(Part::Path).zip(label.get(Part::Method)) {
+            Some((NO_ROUTE, method)) => method.into(),
+            _ => name::redact(name, route, &mut self.words),
+        }
     }
 
     /// Redacts fields that were recorded together. `backend` is what is known of the database
@@ -44,78 +103,144 @@ impl Redactor {
         backend: Backend,
     ) -> (Label, Details) {
         let (mut label, mut details) = (Label::default(), Details::default());
-        let mut statement = None;
+        let mut later = Deferred::default();
         for (field, text) in fields {
+            later.is_statement_cut |= field == Field::DbStatement && was_cut(text);
             let text = unquote(&text[..text.floor_char_boundary(MAX_TEXT_BYTES)]);
-            match field {
-                _ if text.is_empty() => {}
-                // It is read last, because its syntax depends on the other fields.
-                Field::DbStatement => statement = Some(text),
-                _ => self.add(field, &text, &mut label, &mut details),
+            if !text.is_empty() {
+                self.add(field, text, &mut label, &mut details, &mut later);
             }
         }
-        if let Some(text) = statement {
-            self.add_statement(&text, backend, &mut label, &mut details);
+        self.add_address(&later, &mut label, &mut details);
+        if let Some(name) = &later.name {
+            let route = later.route.as_deref().zip(label.get(Part::Route));
+            let name = name::redact(name, route, &mut self.words);
+            label.set(Part::Name, name);
         }
+        if let Some(text) = &later.statement {
+            self.add_statement(text, later.is_statement_cut, backend, &mut label, &mut details);
+        }
+        details.failed = later.status.is_failure(label.protocol().is_some());
+        later.status.note_in(&mut label);
         (label, details)
     }
 
-    fn add(&self, field: Field, text: &str, label: &mut Label, details: &mut Details) {
+    fn add<'a>(
+        &mut self,
+        field: Field,
+        owned: Cow<'a, str>,
+        label: &mut Label,
+        details: &mut Details,
+        later: &mut Deferred<'a>,
+    ) {
+        let text = &*owned;
         let is = |word: &str| text.eq_ignore_ascii_case(word);
+        let mut note = |status| later.status = later.status.max(status);
         match field {
-            Field::Kind => label.kind = SpanKind::parse(text),
-            Field::Name => label.set(Part::Name, redact_name(text)),
+            Field::Kind => label.kind = SpanKind::parse(text).or(label.kind),
             Field::Qualifier => label.set(Part::Qualifier, text),
-            Field::Pool => label.set(Part::Pool, redact_name(text)),
+            Field::Pool => label.set(Part::Pool, redact_declared(text)),
             Field::Scheduling => label.set(Part::Scheduling, ""),
             Field::Kept => details.kept.push(text.to_owned()),
-            Field::Status => details.failed |= is("error") || is("status_code_error"),
-            Field::Error => details.failed |= !is("false"),
-            Field::HttpStatus => details.failed |= text.starts_with('5'),
-            Field::RpcStatus => details.failed |= !is("0") && !is("ok"),
+            Field::Status => note(Status::declared(text)),
+            Field::Error => note(if is("false") { Status::Unset } else { Status::Error }),
+            Field::HttpStatus => {
+                // The reason may follow, as in `404 Not Found`.
+                let code = text.get(..3).and_then(|code| code.parse().ok()).unwrap_or(0);
+                note(Status::of_http(code));
+                later.is_not_found = code == NOT_FOUND;
+            }
+            Field::RpcStatus => note(Status::of_rpc(text)),
             Field::Rows => details.rows = text.parse().ok(),
             Field::Bytes => details.bytes = text.parse().ok(),
             Field::BatchSize => details.batch = text.parse().ok(),
             Field::DbSystem => {
-                label.set(Part::Database, redact_name(&text.to_ascii_lowercase_smolstr()))
+                label.set(Part::Database, redact_declared(&text.to_ascii_lowercase_smolstr()))
             }
-            Field::DbOperation => label.set(Part::Operation, redact_name(text)),
-            Field::DbCollection => label.set(Part::Collection, redact_name(text)),
-            Field::RpcService => label.set(Part::RpcService, redact_name(text)),
-            Field::RpcMethod => label.set(Part::RpcMethod, redact_name(text)),
-            Field::HttpRoute => label.set(Part::Route, url::redact_route(text)),
+            Field::DbOperation => label.set(Part::Operation, redact_declared(text)),
+            Field::DbCollection => label.set(Part::Collection, redact_declared(text)),
+            Field::RpcService => label.set(Part::RpcService, redact_declared(text)),
+            // A server takes it from the path, where a client can put anything.
+            Field::RpcMethod if self.words.knows_program() => {
+                label.set(Part::RpcMethod, name::redact(text, None, &mut self.words))
+            }
+            Field::RpcMethod => label.set(Part::RpcMethod, redact_declared(text)),
             Field::Host => label.set(Part::Host, url::Url::split(text).host),
-            Field::HttpQuery => url::read_query(text, &self.hasher, details),
+            Field::HttpQuery => url::read_query(text, &self.words.hasher, details),
             Field::HttpMethod => match url::METHODS.into_iter().find(|method| is(method)) {
                 Some(method) => label.set(Part::Method, method),
-                None => details.args.push(self.hasher.text(text)),
+                None => details.args.push(self.words.hasher.text(text)),
             },
-            Field::HttpUrl | Field::HttpTarget => {
-                let url = url::Url::split(text);
-                if !url.path.is_empty() {
-                    let hash = |id: &str| details.args.push(self.hasher.text(id));
-                    label.set(Part::Path, url::redact_path(url.path, hash));
-                }
-                if field == Field::HttpUrl && url.is_absolute {
-                    label.set(Part::Authority, url.host);
-                }
-                url::read_query(url.query, &self.hasher, details);
-            }
-            Field::DbStatement => {}
+            Field::Name => later.name = Some(owned),
+            Field::HttpRoute => later.route = Some(owned),
+            Field::HttpUrl | Field::HttpTarget => later.addresses.push((field, owned)),
+            Field::DbStatement => later.statement = Some(owned),
         }
+    }
+
+    /// Adds the route, or else the path, and the arguments that the URL holds.
+    fn add_address(&mut self, later: &Deferred<'_>, label: &mut Label, details: &mut Details) {
+        let route = later.route.as_deref();
+        if let Some(route) = route {
+            label.set(Part::Route, url::redact_route(route, &mut self.words));
+        }
+        // A span may give its address several times over. The fullest form is read.
+        let mut fullest: Option<url::Url<'_>> = None;
+        for (field, text) in &later.addresses {
+            let url = url::Url::split(text);
+            if *field == Field::HttpUrl && url.is_absolute {
+                label.set(Part::Authority, url.host);
+            }
+            let fullness =
+                |url: &url::Url<'_>| (!url.path.is_empty(), !url.query.is_empty(), url.is_absolute);
+            fullest = fullest.into_iter().chain([url]).max_by_key(fullness);
+        }
+        let Some(url) = fullest else { return };
+        if !url.path.is_empty() {
+            let is_unmatched = later.is_not_found && label.kind == Some(SpanKind::Server);
+            // Neither kind of path is written, so neither may be evidence of a word.
+            let mut without_evidence = Words::default();
+            let hasher = self.words.hasher.clone();
+            let words = if route.is_some() || is_unmatched {
+                &mut without_evidence
+            } else {
+                &mut self.words
+            };
+            let mut has_unknown = false;
+            let path = url::redact_path(&url, url::Origin::Request, words, |segment, verdict| {
+                has_unknown |= !shape::is_id(segment);
+                let is_in_route =
+                    |route: &str| route.split(['/', '^', '$']).any(|it| it == segment);
+                if verdict == Verdict::Value && !route.is_some_and(is_in_route) {
+                    details.args.push(hasher.text(segment));
+                }
+            });
+            if route.is_none() {
+                label.set(
+                    Part::Path,
+                    if is_unmatched && has_unknown { NO_ROUTE.into() } else { path },
+                );
+            }
+        }
+        url::read_query(url.query, &self.words.hasher, details);
     }
 
     fn add_statement(
         &mut self,
         text: &str,
+        is_cut: bool,
         backend: Backend,
         label: &mut Label,
         details: &mut Details,
     ) {
         let database = label.get(Part::Database);
         let backend = database.and_then(Backend::named).unwrap_or(backend);
-        let may_be_sql = backend != Backend::Unknown || !database.is_some_and(is_cache);
-        if let Some(sql) = may_be_sql.then(|| self.redact_sql(text, backend)).flatten() {
+        let (is_cache, has_documents) =
+            (database.is_some_and(is_cache), database.is_some_and(has_documents));
+        // Those that store documents take queries in SQL too, but only to read.
+        let is_query = || text.get(..6).is_some_and(|verb| verb.eq_ignore_ascii_case("SELECT"));
+        let may_be_sql = backend != Backend::Unknown || !is_cache && (!has_documents || is_query());
+        if let Some(sql) = may_be_sql.then(|| self.redact_sql(text, is_cut, backend)).flatten() {
             label.set(Part::Statement, sql.text);
             if sql.has_leading_wildcard {
                 label.set(Part::LeadingWildcard, "");
@@ -125,22 +250,33 @@ impl Redactor {
                 label.set(Part::Database, "sqlite");
             }
             details.merge(sql.details);
-        } else if let Some(command) = command::redact(text, &self.hasher, &mut details.args) {
-            label.set(Part::Command, command);
-        } else {
-            details.args.push(self.hasher.text(text));
+            return;
+        }
+        match command::verb(text, is_cache) {
+            Some(verb) if !has_documents => label.set(
+                Part::Command,
+                command::redact(verb, text, &mut self.words, &mut details.args),
+            ),
+            verb => {
+                if let Some(verb) = verb.filter(|_| label.get(Part::Operation).is_none()) {
+                    label.set(Part::Operation, &text.trim_start()[..verb.len()]);
+                }
+                details.args.push(self.words.hasher.text(text));
+                // The tracer may have removed the values, or have recorded the verb alone.
+                details.args.unseen |= text.contains('?') || !text.contains(['{', ' ']);
+            }
         }
     }
 
     /// `None` if it is no SQL.
-    fn redact_sql(&mut self, text: &str, backend: Backend) -> Option<RedactedSql> {
+    fn redact_sql(&mut self, text: &str, is_cut: bool, backend: Backend) -> Option<RedactedSql> {
         if let Some(sql) = self.statements.get(&backend).and_then(|known| known.get(text)) {
             return Some(sql.clone());
         }
         if backend == Backend::Unknown && !sql::looks_like(text) {
             return None;
         }
-        let sql = sql::redact(text, backend, &self.hasher);
+        let sql = sql::redact(text, is_cut, backend, &self.words.hasher);
         // Statements with inline values never repeat, so the cache is emptied, not aged.
         if self.cached_bytes > CACHE_BYTES {
             self.statements.clear();
@@ -150,6 +286,11 @@ impl Redactor {
         self.statements.entry(backend).or_default().insert(text.into(), sql.clone());
         Some(sql)
     }
+}
+
+/// Whether a database's requests are documents, in which even the keys can be values.
+fn has_documents(database: &str) -> bool {
+    matches!(database, "mongodb" | "elasticsearch" | "opensearch" | "couchdb")
 }
 
 fn was_cut(text: &str) -> bool {

@@ -1,10 +1,11 @@
-//! URLs lose their credentials, query, fragment and the ids in their path.
+//! URLs lose their credentials, query, fragment and all of their path but its fixed words.
 //!
 //! Patterns are written `['/']`: for `'/'` the search calls memchr, which is slow on short text.
 
-use smol_str::{SmolStr, format_smolstr};
+use smol_str::{SmolStr, SmolStrBuilder, format_smolstr};
 
-use super::words::{is_evident_value, is_plain_word, join};
+use super::shape::{is_evident_value, is_id, is_placeholder, is_plain_word};
+use super::words::{Place, Verdict, Words, is_common};
 use crate::{ArgHasher, Details};
 
 pub(super) const METHODS: [&str; 10] =
@@ -12,6 +13,8 @@ pub(super) const METHODS: [&str; 10] =
 
 const ID: &str = "{id}";
 const MAX_SEGMENTS: usize = 16;
+/// A part of a route that is this short is a code, such as `en` or `s3`.
+const MAX_CODE_BYTES: usize = 2;
 
 /// Words that usually name an action or a view where a collection's member could stand.
 const ACTIONS: &[&str] = &[
@@ -26,6 +29,13 @@ const OWNERS: &[&str] = &[
     "account", "customer", "invite", "key", "org", "profile", "reset", "secret", "session",
     "tenant", "token", "u", "user", "verify",
 ];
+
+/// What follows these is often free text.
+const SEARCHES: &[&str] = &["find", "q", "query", "search", "tag", "topic", "wiki"];
+
+/// The keys of a query whose values differ while the thing asked for stays the same.
+const PAGING_KEYS: &[&str] =
+    &["_", "after", "before", "cursor", "from", "offset", "page", "since", "skip", "start", "to"];
 
 /// The pieces of a URL or of a request target. Recorded URLs are often relative or malformed, so a
 /// strict parser would refuse the very ones that need care.
@@ -57,35 +67,134 @@ impl<'a> Url<'a> {
     }
 }
 
-/// Redacts the path of a real request. A segment stays only if it reads as a word of the route.
-pub(super) fn redact_path(path: &str, mut on_id: impl FnMut(&str)) -> SmolStr {
-    if is_grpc_method(path) {
-        return path.into();
-    }
-    let mut expects_id = false;
-    let segments = path.split(['/']).take(MAX_SEGMENTS).map(|segment| {
-        let is_word = is_plain_word(without_extension(segment))
-            && (!expects_id || segment.starts_with('_') || ACTIONS.contains(&segment));
-        let stays = is_word || segment.is_empty() || is_placeholder(segment);
-        expects_id = is_word && (is_plural(segment) || OWNERS.contains(&segment));
-        if !stays {
-            on_id(segment);
-        }
-        if stays { segment } else { ID }
-    });
-    join(&[], segments, "/")
+/// Where a path was found.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Origin {
+    /// It is that of a real request, so a collection is followed by one of its members.
+    Request,
+    /// It is in a name, which is meant to hold no values but may.
+    Name,
 }
 
-/// Redacts what claims to be a route. Some services put the real path there.
-pub(super) fn redact_route(route: &str) -> SmolStr {
-    let url = Url::split(route);
-    if url.is_absolute {
-        return format_smolstr!("{}{}", url.host, redact_path(url.path, |_| {}));
+/// Redacts a path, and reports each segment that does not stay.
+pub(super) fn redact_path(
+    url: &Url<'_>,
+    origin: Origin,
+    words: &mut Words,
+    mut on_hidden: impl FnMut(&str, Verdict),
+) -> SmolStr {
+    if is_grpc_method(url.path) {
+        return url.path.into();
     }
-    let path = route.split(['?', '#']).next().unwrap_or_default();
-    let segments = path.split(['/']).take(MAX_SEGMENTS);
-    let keep = |segment| if is_evident_value(segment) { ID } else { segment };
-    join(&[], segments.map(keep), "/")
+    let mut text = String::with_capacity(url.path.len() + ID.len());
+    let mut segments = url.path.split(['/']).take(MAX_SEGMENTS).peekable();
+    let (mut previous, mut expects_id, mut is_suspect) = ("", false, false);
+    while let Some(segment) = segments.next() {
+        let (stem, extension) = split_extension(segment);
+        let is_word = is_plain_word(stem)
+            && (!expects_id
+                || segment.starts_with('_')
+                || ACTIONS.contains(&segment)
+                || origin == Origin::Name && is_common(stem, true));
+        let next = segments.peek().copied();
+        let verdict = if segment.is_empty() || is_placeholder(segment) && is_common(segment, false)
+        {
+            Verdict::Fixed
+        } else if is_word {
+            let following = next.filter(|next| !next.is_empty()).or_else(|| id_in(url.query));
+            let id = following.into_iter().chain([previous]).find(|it| is_id(it));
+
+            let prefix = [url.host, text.as_str()];
+            words.judge(stem, Place { separators: "/", prefix, id, is_expected: false, is_suspect })
+        } else {
+            Verdict::Value
+        };
+        text.push_str(&verdict.show(stem, ID));
+        text.push_str(if verdict == Verdict::Value { "" } else { extension });
+        text.extend(next.map(|_| '/'));
+        if verdict != Verdict::Fixed {
+            on_hidden(segment, verdict);
+        }
+        expects_id = verdict != Verdict::Value && (is_plural(segment) || OWNERS.contains(&segment));
+        // What follows an unknown word may belong to a person, as in `/dave/my-notes`.
+        is_suspect = is_word && verdict != Verdict::Fixed || SEARCHES.contains(&segment);
+        previous = segment;
+    }
+    text.into()
+}
+
+/// Redacts a route's template. It is structure, unless it has no parameter: some services put the
+/// real path there.
+pub(super) fn redact_route(route: &str, words: &mut Words) -> SmolStr {
+    let url = Url::split(route);
+    if url.is_absolute && is_template(url.path) {
+        return format_smolstr!("{}{}", url.host, url.path);
+    } else if url.is_absolute {
+        return redact_real(&url, words);
+    }
+    let path = without_query(route);
+    if is_template(path) {
+        return path.into();
+    }
+    let mut text = SmolStrBuilder::new();
+    let mut previous = None;
+    for segment in path.split(['/']).take(MAX_SEGMENTS) {
+        let is_owned = previous.is_some_and(|it: &str| OWNERS.contains(&it.trim_end_matches('s')));
+        let verdict = if is_evident_value(segment) || segment.starts_with('~') {
+            Verdict::Value
+        } else if is_owned || words.knows_program() && segment.len() > MAX_CODE_BYTES {
+            words.judge(
+                segment,
+                Place { separators: "/", is_expected: !is_owned, ..Place::default() },
+            )
+        } else {
+            Verdict::Fixed
+        };
+        text.push_str(if previous.replace(segment).is_some() { "/" } else { "" });
+        text.push_str(&verdict.show(segment, ID));
+    }
+    text.finish()
+}
+
+/// Redacts a path or a URL in a span's name, where it may be a template or a real one.
+pub(super) fn redact_in_name(text: &str, words: &mut Words) -> SmolStr {
+    let url = Url::split(text);
+    if url.path.split(['/']).any(is_placeholder) {
+        return redact_route(text, words);
+    }
+    redact_real(&url, words)
+}
+
+fn redact_real(url: &Url<'_>, words: &mut Words) -> SmolStr {
+    format_smolstr!("{}{}", url.host, redact_path(url, Origin::Name, words, |_, _| {}))
+}
+
+/// Whether a route has a parameter, a wildcard or a regular expression.
+fn is_template(route: &str) -> bool {
+    route.contains(['{', '<', '(', '[', '*', '^', '\\'])
+        || route.ends_with('$')
+        || route.split(['/']).any(|segment| segment.starts_with(':'))
+}
+
+/// In a template, `?` also occurs in `(?P<id>…)`, `/:id?` and `/?$`. A query has a key after it.
+fn without_query(route: &str) -> &str {
+    let is_query = |at: &usize| {
+        let (before, rest) = (&route[..*at], &route[at + 1..]);
+        let after_key =
+            rest.trim_start_matches(|c: char| c.is_alphanumeric() || "_-.[]%".contains(c));
+        !is_template(before) || after_key.starts_with('=') && after_key.len() < rest.len()
+    };
+    route
+        .match_indices(['?', '#'])
+        .map(|(at, _)| at)
+        .find(is_query)
+        .map_or(route, |at| &route[..at])
+}
+
+/// The first value in a query that says which thing is asked for.
+fn id_in(query: &str) -> Option<&str> {
+    let mut pairs = query.split(['&']).filter_map(|pair| pair.split_once(['=']));
+    pairs.find(|(key, value)| is_id(value) && !PAGING_KEYS.contains(key)).map(|(_, value)| value)
 }
 
 /// Hashes the values, and measures the longest list: `id=1,2,3` or `id=1&id=2&id=3`.
@@ -118,23 +227,21 @@ fn is_plural(word: &str) -> bool {
     word.ends_with('s') && !["ss", "us", "is", "ics"].iter().any(|end| word.ends_with(end))
 }
 
-fn is_placeholder(segment: &str) -> bool {
-    let name = segment.strip_prefix('{').and_then(|rest| rest.strip_suffix('}'));
-    name.or(segment.strip_prefix(':')).is_some_and(is_plain_word)
-}
-
-fn without_extension(segment: &str) -> &str {
+fn split_extension(segment: &str) -> (&str, &str) {
     match segment.rsplit_once(['.']) {
-        Some((stem, "css" | "html" | "ico" | "js" | "json" | "php" | "txt" | "xml")) => stem,
-        _ => segment,
+        Some((stem, "css" | "html" | "ico" | "js" | "json" | "php" | "txt" | "xml")) => {
+            segment.split_at(stem.len())
+        }
+        _ => (segment, ""),
     }
 }
 
 /// `/package.Service/Method`
-fn is_grpc_method(path: &str) -> bool {
+pub(super) fn is_grpc_method(path: &str) -> bool {
     let is_type = |name: &str| {
         name.starts_with(|first: char| first.is_ascii_uppercase())
-            && name.bytes().all(|byte| byte.is_ascii_alphabetic())
+            && name.bytes().all(|byte| byte.is_ascii_alphanumeric())
+            && !is_evident_value(name)
     };
     let Some((service, method)) = path.trim_start_matches('/').split_once(['/']) else {
         return false;

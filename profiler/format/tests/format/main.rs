@@ -1,6 +1,7 @@
 //! The format through its public interface.
 
 mod chunks;
+mod dialects;
 mod redaction;
 
 use proptest::test_runner::{Config, RngSeed};

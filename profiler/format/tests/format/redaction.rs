@@ -5,7 +5,7 @@ use spanscope_format::*;
 const BACKENDS: [Backend; 5] =
     [Backend::Unknown, Backend::Server, Backend::Postgres, Backend::MySql, Backend::Sqlite];
 
-fn redact(fields: &[(Field, &str)], backend: Backend) -> (String, Details) {
+pub fn redact(fields: &[(Field, &str)], backend: Backend) -> (String, Details) {
     let (label, details) = Redactor::default().redact(fields.iter().copied(), backend);
     (label.subject().unwrap_or_default(), details)
 }
@@ -15,7 +15,7 @@ fn sql(text: &str, backend: Backend) -> String {
 }
 
 #[track_caller]
-fn check(cases: &[(&str, &str)], redact: impl Fn(&str) -> String) {
+pub fn check(cases: &[(&str, &str)], redact: impl Fn(&str) -> String) {
     for (text, expected) in cases {
         assert_eq!(redact(text), *expected, "{text}");
     }
@@ -77,6 +77,46 @@ fn urls_lose_credentials_ids_and_queries() {
     check(&cases, |url| {
         redact(&[(Field::HttpMethod, "get"), (Field::HttpUrl, url)], Backend::Unknown).0
     });
+}
+
+#[test]
+fn without_evidence_only_common_words_stay_in_paths_and_keys() {
+    let paths = [
+        ("/~carol", "GET /{id}"),
+        ("/dave/private-repo", "GET /{id}/{id}"),
+        ("/dave/my-notes", "GET /{id}/{id}"),
+        ("/search/divorce-lawyer", "GET /search/{id}"),
+        ("/password-reset/kelomibatu", "GET /password-reset/{id}"),
+        ("/:carol/{dave}/_mia/nina.html", "GET /{id}/{id}/{id}/{id}"),
+        ("/api/v1/lineItems/7/index.html", "GET /api/v1/lineItems/{id}/index.html"),
+    ];
+    check(&paths, |path| {
+        redact(&[(Field::HttpMethod, "GET"), (Field::HttpTarget, path)], Backend::Unknown).0
+    });
+    let keys =
+        [("GET user:42:mia", "GET user:*:*"), ("GET nina:cart", "GET *:cart"), ("carol smith", "")];
+    check(&keys, |text| sql(text, Backend::Unknown));
+}
+
+#[test]
+fn a_template_stays_whatever_characters_it_holds() {
+    let route = |route: &str| {
+        redact(&[(Field::HttpMethod, "GET"), (Field::HttpRoute, route)], Backend::Unknown).0
+    };
+    let templates = [
+        "^users/(?P<pk>[^/.]+)/zithers/?$",
+        r"/years/{year:\d{4}}/#{anchor}",
+        "/files/:name?/(?=x)[0-9]{1,3}",
+        "api/<str:name>/@me",
+        "/zithers/tuning",
+    ];
+    templates.into_iter().for_each(|text| assert_eq!(route(text), format!("GET {text}")));
+    let real = [
+        ("/users/carol?x", "GET /users/{id}"),
+        ("/a/42", "GET /a/{id}"),
+        ("/a/{b}?key=carol", "GET /a/{b}"),
+    ];
+    check(&real, route);
 }
 
 #[test]

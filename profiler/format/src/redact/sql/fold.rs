@@ -1,7 +1,8 @@
 //! Writes pieces out again without their values, and with lists folded.
 
 use super::RedactedSql;
-use super::lex::{Kind, Lexed, Piece};
+use super::lex::Lexed;
+use super::piece::{Kind, Piece};
 use crate::{ArgHasher, Details};
 
 pub(super) fn fold(lexed: &Lexed, hasher: &ArgHasher) -> RedactedSql {
@@ -47,19 +48,20 @@ pub(super) fn fold(lexed: &Lexed, hasher: &ArgHasher) -> RedactedSql {
 fn has_leading_wildcard(pieces: &[Piece]) -> bool {
     pieces.split(|piece| piece.is_any(&["LIKE", "ILIKE"])).skip(1).any(|pattern| {
         let first = pattern.iter().find(|piece| !piece.is_any(&["(", "CONCAT", "LOWER", "UPPER"]));
-        first.is_some_and(|first| first.kind == Kind::Literal && first.text.starts_with(['%', '_']))
+        first.is_some_and(|first| first.is_literal() && first.text.starts_with(['%', '_']))
     })
 }
 
 fn write(piece: &Piece, in_row: bool, text: &mut String) {
-    if piece.after_space {
+    if !piece.touches() {
         text.push(' ');
     }
     match piece.kind {
-        Kind::Literal | Kind::Placeholder => text.push('?'),
+        Kind::String | Kind::Literal | Kind::Placeholder => text.push('?'),
         Kind::Word if in_row && piece.is("NULL") => text.push('?'),
         Kind::Word | Kind::Symbol => text.push_str(&piece.text),
         Kind::Backticked => text.extend(["`", &piece.text, "`"]),
+        Kind::Bracketed => text.extend(["[", &piece.text, "]"]),
         Kind::DoubleQuoted => text.extend(["\"", &piece.text, "\""]),
     }
 }
@@ -70,7 +72,7 @@ fn measure(pieces: &[Piece], hasher: &ArgHasher) -> Details {
     let number = |at: usize| pieces.get(at).and_then(|piece| piece.text.parse::<u64>().ok());
     for (at, piece) in pieces.iter().enumerate() {
         match piece.kind {
-            Kind::Literal => details.args.push(hasher.text(&piece.text)),
+            Kind::String | Kind::Literal => details.args.push(hasher.text(&piece.text)),
             Kind::Placeholder => details.args.unseen = true,
             _ if piece.is("OFFSET") => details.offset = number(at + 1),
             _ if piece.is("LIMIT") && pieces.get(at + 2).is_some_and(|next| next.is(",")) => {

@@ -1,40 +1,21 @@
 //! SQL loses its literals and comments. Placeholders become `?`, lists shrink to one item, and
 //! white space to one blank. The rest stays as it was typed, so that it can be searched for.
+//!
+//! Where it is in doubt what is a literal, the statement is cut, and ends in `…`.
 
+mod bare;
+mod dialect;
 mod fold;
 mod lex;
+mod piece;
 mod quoted;
+mod stray;
 
 use smol_str::SmolStr;
 
+pub use self::dialect::Backend;
+use self::piece::{Kind, Piece};
 use crate::{ArgHasher, Details};
-
-/// What is known of the database, which decides where a literal ends.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub enum Backend {
-    /// Nothing: only what every dialect reads alike is kept.
-    #[default]
-    Unknown,
-    /// PostgreSQL or MySQL.
-    Server,
-    /// Double quotes always mark an identifier.
-    Postgres,
-    /// Backslashes escape, `#` starts a comment, and double quotes usually mark a string.
-    MySql,
-    /// Double quotes mark a string where no column has that name.
-    Sqlite,
-}
-
-impl Backend {
-    pub(super) fn named(database: &str) -> Option<Self> {
-        match database {
-            "postgresql" | "postgres" | "cockroachdb" => Some(Self::Postgres),
-            "mysql" | "mariadb" => Some(Self::MySql),
-            "sqlite" => Some(Self::Sqlite),
-            _ => None,
-        }
-    }
-}
 
 #[derive(Clone, Debug)]
 pub(super) struct RedactedSql {
@@ -43,23 +24,50 @@ pub(super) struct RedactedSql {
     pub has_leading_wildcard: bool,
 }
 
-pub(super) fn redact(text: &str, backend: Backend, hasher: &ArgHasher) -> RedactedSql {
+/// `is_cut` says that the text is only the start of a statement.
+pub(super) fn redact(
+    text: &str,
+    is_cut: bool,
+    backend: Backend,
+    hasher: &ArgHasher,
+) -> RedactedSql {
     let mut lexed = lex::lex(text, backend);
-    // It may be the `Debug` form of a struct, whose quotes hold a statement and follow Rust's rules.
-    let is_plain = looks_like(text);
-    if !is_plain
-        && let Some(at) = lexed
-            .pieces
-            .iter()
-            .position(|it| it.kind == lex::Kind::DoubleQuoted && it.text.contains('\\'))
-    {
-        lexed.pieces.truncate(at);
-        lexed.is_whole = false;
+    if is_cut {
+        // A quote that is open at the end is then no sign of a stray one.
+        (lexed.is_whole, lexed.is_unclosed) = (false, false);
     }
+    let is_plain = looks_like(text);
+    if !is_plain {
+        lexed.cut(end_of_unfamiliar(&lexed.pieces));
+    }
+    lexed.cut(stray::end_of_trust(&lexed));
+    let end = bare::hide_values(&mut lexed.pieces);
+    lexed.cut(end);
     if lexed.backend != Backend::Postgres || !is_plain {
-        quoted::hide_possible_strings(&mut lexed.pieces);
+        quoted::hide_possible_strings(&mut lexed.pieces, lexed.backend);
     }
     fold::fold(&lexed, hasher)
+}
+
+/// Where to cut a text that begins with no familiar verb.
+fn end_of_unfamiliar(pieces: &[Piece]) -> Option<usize> {
+    // `{call …}` is how JDBC and ODBC call a procedure.
+    if pieces.first()?.is_keyword || pieces[0].is("{") {
+        // It may be the `Debug` form of a struct, whose quotes follow Rust's rules.
+        return pieces
+            .iter()
+            .position(|it| it.kind == Kind::DoubleQuoted && it.text.contains('\\'));
+    }
+    // Anything else is kept only if it is the name of a procedure, before its arguments.
+    let is_in_name = |at: &usize| {
+        let piece = &pieces[*at];
+        (piece.is_name() || piece.is(".")) && (*at == 0 || piece.touches())
+    };
+    let end = (0..pieces.len()).take_while(is_in_name).count();
+    let is_call = pieces.get(end).is_none_or(|next| {
+        next.is_any(&["(", ";"]) || !next.touches() && (next.is_value() || next.is("@"))
+    });
+    Some(if is_call { end } else { 0 })
 }
 
 const VERBS: &[&str] = &[
@@ -69,11 +77,9 @@ const VERBS: &[&str] = &[
     "CALL",
     "CLOSE",
     "COMMIT",
-    "COPY",
     "CREATE",
     "DEALLOCATE",
     "DECLARE",
-    "DELETE",
     "DESCRIBE",
     "DO",
     "DROP",
@@ -90,7 +96,6 @@ const VERBS: &[&str] = &[
     "PREPARE",
     "REFRESH",
     "RELEASE",
-    "REPLACE",
     "REVOKE",
     "ROLLBACK",
     "SAVEPOINT",
@@ -115,6 +120,10 @@ pub(super) fn looks_like(text: &str) -> bool {
     if verb.eq_ignore_ascii_case("SET") {
         return words.next().is_some_and(|name| name.starts_with('@'))
             || words.next().is_some_and(|word| word == "=" || word.eq_ignore_ascii_case("TO"));
+    }
+    // These are cache commands too, and no table has a colon in its name.
+    if ["COPY", "DELETE", "REPLACE"].iter().any(|shared| verb.eq_ignore_ascii_case(shared)) {
+        return !words.next().is_some_and(|key| key.contains(':'));
     }
     text.starts_with("/*")
         || text.starts_with("--")

@@ -1,6 +1,7 @@
 //! MySQL and SQLite accept `"text"` as a string, so it stays only where it must be a name.
 
-use super::lex::{Kind, Piece};
+use super::Backend;
+use super::piece::{Kind, Piece};
 
 const BEFORE_A_NAME: &[&str] = &[
     ".",
@@ -20,7 +21,8 @@ const BEFORE_A_NAME: &[&str] = &[
 ];
 const COMPARISONS: &[&str] = &["=", "<", ">", "<=", ">=", "<>", "!="];
 
-pub(super) fn hide_possible_strings(pieces: &mut [Piece]) {
+pub(super) fn hide_possible_strings(pieces: &mut [Piece], backend: Backend) {
+    let mut quotes_names = !backend.may_double_quote_strings();
     let mut clause = Clause::Other;
     // For each open bracket, whether a query began in it: `TRIM(x FROM "text")` names no table.
     let mut in_query = vec![true];
@@ -32,10 +34,12 @@ pub(super) fn hide_possible_strings(pieces: &mut [Piece]) {
             in_query.push(after.first().is_some_and(|next| next.is_any(&["SELECT", "WITH"])));
         } else if piece.is(")") {
             in_query.pop();
-        } else if piece.kind == Kind::DoubleQuoted
-            && !is_name(before, after, clause, in_query.last() == Some(&true))
-        {
-            piece.kind = Kind::Literal;
+        } else if piece.kind == Kind::DoubleQuoted {
+            if is_name(before, after, clause, in_query.last() == Some(&true)) {
+                quotes_names = true;
+            } else if !(quotes_names && is_compared_with_value(before, after)) {
+                piece.kind = Kind::Literal;
+            }
         }
     }
 }
@@ -52,7 +56,7 @@ enum Clause {
 impl Clause {
     fn after(self, piece: &Piece) -> Self {
         let ends_clause = piece.is_any(&[";", "VALUES", "VALUE", "SELECT", "WHERE", "FROM"])
-            || piece.is_any(&["OUTFILE", "DUMPFILE", "TABLE"])
+            || piece.is_any(&["OUTFILE", "DUMPFILE", "TABLE", "USING"])
             || piece.is(if self == Self::Columns { ")" } else { "(" });
         if piece.is("INTO") {
             Self::Columns
@@ -73,10 +77,12 @@ fn is_name(before: &[Piece], after: &[Piece], clause: Clause, in_query: bool) ->
     previous.is_any(BEFORE_A_NAME)
         || previous.is("FROM") && in_query && !follows_distinct
         || next_is(&["."])
-        || clause == Clause::Columns
+        || clause == Clause::Columns && previous.is_any(&["(", ","])
         || clause == Clause::Assignments && previous.is_any(&["SET", ","]) && next_is(&["="])
-        // A query does not compare one value with another.
-        || previous.is_any(&["WHERE", "AND", "OR", "ON"])
-            && next_is(COMPARISONS)
-            && after.get(1).is_some_and(Piece::is_value)
+}
+
+/// A statement that puts its names in double quotes does not compare one value with another.
+fn is_compared_with_value(before: &[Piece], after: &[Piece]) -> bool {
+    before.last().is_some_and(|previous| previous.is_any(&["WHERE", "AND", "OR", "ON"]))
+        && matches!(after, [sign, value, ..] if sign.is_any(COMPARISONS) && value.is_value())
 }

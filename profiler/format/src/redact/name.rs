@@ -1,0 +1,133 @@
+//! Names that were built at run time, such as `otel.name` or that of an imported span.
+
+use smol_str::{SmolStr, SmolStrBuilder};
+
+use super::shape::{is_evident_value, is_placeholder, join, parts};
+use super::url;
+use super::words::{Place, Verdict, Words, is_common};
+
+const MAX_NAME_BYTES: usize = 256;
+const MASK: &str = "?";
+const SEPARATORS: &str = " /:._-";
+
+/// Redacts a field that by its definition names a part of a program, such as a table or a method.
+/// It loses only what is evidently a value.
+pub(super) fn redact_declared(name: &str) -> SmolStr {
+    if name.len() <= MAX_NAME_BYTES && is_identifier(name) {
+        return name.into();
+    }
+    by_token(name, |token| {
+        let keep = |piece| if is_evident_value(piece) { MASK } else { piece };
+        join(&[], token.split(['/']).map(keep), "/")
+    })
+}
+
+/// Redacts a span's name. `route` is the span's template before and after its own redaction.
+pub(super) fn redact(name: &str, route: Option<(&str, &str)>, words: &mut Words) -> SmolStr {
+    // Another program's text is not at hand, and a name from its code cannot be checked.
+    if !words.knows_program() && name.len() <= MAX_NAME_BYTES && is_identifier(name) {
+        return name.into();
+    }
+    let mut tokens = name.split(|c: char| c.is_whitespace() || "/:".contains(c));
+    let first = tokens.next().unwrap_or_default();
+    // The first word is the operation, unless another one could be: `ann logs in`.
+    let is_code = parts(first).nth(1).is_some();
+    let mut trusts_next = !words.knows_program()
+        && (is_code
+            || !tokens.any(|token| parts(token).next().is_some() && is_common(token, false)));
+    let is_alone = first.len() == name.len();
+    by_token(name, |token| {
+        let is_operation = std::mem::take(&mut trusts_next);
+        match route {
+            Some((raw, redacted)) if token == raw => redacted.into(),
+            _ if token.starts_with('^') => url::redact_route(token, words),
+            _ if token.starts_with('/') || token.contains("://") => {
+                url::redact_in_name(token, words)
+            }
+            _ if url::is_grpc_method(token) => token.into(),
+            _ => {
+                let place =
+                    Place { separators: SEPARATORS, is_expected: is_alone, ..Place::default() };
+                redact_token(token, is_operation, place, words)
+            }
+        }
+    })
+}
+
+fn is_identifier(name: &str) -> bool {
+    name.bytes().all(|byte| byte.is_ascii_alphabetic() || matches!(byte, b'.' | b'_'))
+}
+
+/// Redacts each run of characters between blanks.
+fn by_token(name: &str, redact: impl FnMut(&str) -> SmolStr) -> SmolStr {
+    let name = &name[..name.floor_char_boundary(MAX_NAME_BYTES)];
+    // What follows a quote is a literal, and its end cannot be trusted.
+    let (name, quoted) =
+        name.split_once(['\'', '"']).map_or((name, false), |(head, _)| (head, true));
+    join(&[], name.split_whitespace().map(redact).chain(quoted.then(|| MASK.into())), " ")
+}
+
+/// Keeps the punctuation of a token, and judges the words between.
+fn redact_token(
+    token: &str,
+    mut is_operation: bool,
+    place: Place<'_>,
+    words: &mut Words,
+) -> SmolStr {
+    let pieces = token.split(['/']).map(|piece| {
+        if is_evident_value(piece) {
+            is_operation = false;
+            return MASK.into();
+        }
+        // Brackets may as well hold a value, unless the token is a route.
+        if is_placeholder(piece) && piece.len() < token.len()
+            || piece.starts_with('{') && is_placeholder(piece)
+        {
+            return piece.into();
+        }
+        let is_in_word = |c: char| c.is_alphanumeric() || "._-".contains(c);
+        let mut after_path = false;
+        replace_runs(piece, is_in_word, |word, rest| {
+            // `Type::method` is one name.
+            let stays = std::mem::take(&mut is_operation) || after_path;
+            after_path = stays && rest.starts_with("::");
+            match stays {
+                true => word.into(),
+                false if piece.contains(':') && is_evident_value(word) => MASK.into(),
+                false => redact_word(word, place, words),
+            }
+        })
+    });
+    join(&[], pieces, "/")
+}
+
+fn redact_word(word: &str, place: Place<'_>, words: &mut Words) -> SmolStr {
+    match words.judge(word, place) {
+        // A name such as `sync_{user}` is in the program's text only in pieces.
+        Verdict::Value | Verdict::Veiled(_) if word.contains(['.', '_', '-']) => {
+            let place = Place { is_expected: false, ..place };
+            replace_runs(word, char::is_alphanumeric, |part, _| {
+                words.judge(part, place).show(part, MASK)
+            })
+        }
+        verdict => verdict.show(word, MASK),
+    }
+}
+
+/// Replaces each run of such characters. `replace` also gets the text that follows the run.
+fn replace_runs(
+    mut text: &str,
+    is_in_run: impl Fn(char) -> bool,
+    mut replace: impl FnMut(&str, &str) -> SmolStr,
+) -> SmolStr {
+    let mut replaced = SmolStrBuilder::new();
+    while let Some(start) = text.find(&is_in_run) {
+        replaced.push_str(&text[..start]);
+        let rest = &text[start..];
+        let run;
+        (run, text) = rest.split_at(rest.find(|c| !is_in_run(c)).unwrap_or(rest.len()));
+        replaced.push_str(&replace(run, text));
+    }
+    replaced.push_str(text);
+    replaced.finish()
+}
