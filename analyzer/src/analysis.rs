@@ -1,7 +1,7 @@
 use std::io::Read;
 use std::time::Duration;
 
-use spanscope_format::{ArgHasher, Imported, Nanos};
+use spanscope_format::{ArgHasher, FixedWord, Imported, Nanos};
 
 use crate::aggregate::{Summary, timelines};
 use crate::compare::Baseline;
@@ -166,6 +166,10 @@ Some(root) if self.input.spans > 0 => format!("no span is named \"{}\".", printa
 
     pub(crate) fn import(&mut self, name: &str, imported: Imported) {
         self.held.add(name, imported, &mut self.frames);
+    }
+
+    pub(crate) fn import_words(&mut self, words: Vec<FixedWord>) {
+        self.held.add_words(words);
     }
 
     /// Whether a capture's own spans are wanted. Its file is named after its program.

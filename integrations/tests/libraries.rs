@@ -114,7 +114,8 @@ fn tonic() {
     let served = run.report.endpoints.iter().find(|it| it.group == Group::Requests).unwrap();
     assert_eq!(
         (&*served.name, served.count, served.errors),
-        ("grpc.health.v1.Health/Check", 37, 1)
+        // NOT_FOUND is an error for the client alone.
+        ("grpc.health.v1.Health/Check", 37, 0)
     );
 }
 

@@ -31,6 +31,7 @@ mod gauge;
 mod install;
 mod labels;
 mod layer;
+mod literals;
 mod loans;
 mod notices;
 mod open_span;

@@ -12,6 +12,7 @@ use spanscope_format::{
 
 use crate::batch::{Batch, Outcome, Owner, TimedCall};
 use crate::labels::Labels;
+use crate::literals::OwnLiterals;
 use crate::notices::Notices;
 use crate::output::Output;
 use crate::recorder::Recorder;
@@ -26,7 +27,7 @@ const ANNOUNCE_AFTER: Nanos = Nanos::millis(50);
 
 pub(crate) fn spawn(recorder: Arc<Recorder>, output: Output) -> io::Result<()> {
     let mut writer = Writer {
-        redactor: Redactor::new(recorder.hasher.clone()),
+        redactor: Redactor::new(recorder.hasher.clone()).with_literals(OwnLiterals::default()),
         progress: Progress { origin: recorder.origin, ..Progress::default() },
         recorder,
         output,

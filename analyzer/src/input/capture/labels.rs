@@ -46,6 +46,10 @@ impl Labels {
         merged
     }
 
+    pub fn has_failed(&self, label: LabelId, is_marked: bool) -> bool {
+        self.all[label.0].has_failed(is_marked)
+    }
+
     pub fn frame(&mut self, plain: FrameId, label: LabelId, analysis: &mut Analysis) -> FrameId {
         let make = || analysis.frames().labelled(plain, &self.all[label.0]);
         *self.frames.entry((plain, label)).or_insert_with(make)

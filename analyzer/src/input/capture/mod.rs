@@ -131,6 +131,7 @@ impl Capture {
                 }
                 Record::Process(sample) => analysis.sampled(sample.at, |it| it.add_sample(sample)),
                 Record::Imported(imported) => analysis.import(&self.name, imported),
+                Record::Words(words) => analysis.import_words(words),
                 Record::Caller(caller) => analysis.frames().add_caller(self.process, &caller),
                 Record::Notice(Notice::DebugBuild) => {
                     let (notes, advice) =
@@ -251,6 +252,7 @@ impl Capture {
                 id.into_iter().for_each(|id| self.pending.rename(id.0, span.frame));
                 if settles {
                     span.add_details(details, self.process);
+                    span.failed = self.labels.has_failed(*label, span.failed);
                     id.and_then(|id| self.fields.remove(&id));
                 }
             }

@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use foldhash::quality::FixedState;
 use foldhash::{HashMap, HashSet};
-use spanscope_format::{Args, Imported, Nanos};
+use spanscope_format::{Args, FixedWord, Imported, Nanos};
 
+use super::sites::Sites;
 use crate::analysis::Analysis;
 use crate::model::{FrameId, Frames, Role, Span};
 use crate::text::{counted, printable};
@@ -35,6 +36,7 @@ struct Compact {
 #[derive(Default)]
 pub(crate) struct Held {
     spans: Vec<Compact>,
+    sites: Sites,
     /// The inputs that they came from.
     names: Vec<String>,
     unusable: u64,
@@ -42,16 +44,11 @@ pub(crate) struct Held {
 }
 
 impl Held {
-    pub fn add(&mut self, name: &str, imported: Imported, frames: &mut Frames) {
+    pub fn add(&mut self, name: &str, mut imported: Imported, frames: &mut Frames) {
         if self.names.last().is_none_or(|last| last != name) {
             self.names.push(name.to_owned());
         }
-        let sites = imported.sites.iter().map(|site| {
-            let plain =
-                frames.plain(&site.name, site.service.as_deref(), site.file.as_deref(), site.line);
-            frames.labelled(plain, &site.label)
-        });
-        let sites: Vec<FrameId> = sites.collect();
+        let sites = self.sites.add(&mut imported, frames);
         self.unusable += imported.unusable;
         for span in imported.spans {
             let Some(&frame) = sites.get(span.site as usize) else { continue };
@@ -77,6 +74,10 @@ impl Held {
         }
     }
 
+    pub fn add_words(&mut self, words: Vec<FixedWord>) {
+        self.sites.add_words(words);
+    }
+
     /// Hands them on, trace by trace.
     pub fn release(mut self, service: Option<&str>, analysis: &mut Analysis) {
         let name = match self.names.as_slice() {
@@ -86,6 +87,8 @@ impl Held {
                 format!("{first} and {}", counted(others.len() as u64, "other input"))
             }
         };
+        let unveiled = std::mem::take(&mut self.sites).unveil(analysis.frames());
+        self.spans.iter_mut().for_each(|span| unveiled.apply(&mut span.frame, &mut span.args));
         analysis.set_origin(self.spans.iter().map(|span| span.start).min().unwrap_or_default());
         // Of two copies of a span, the one that has its end comes first.
         self.spans.sort_unstable_by_key(|span| {

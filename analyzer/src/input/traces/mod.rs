@@ -7,6 +7,7 @@ mod held;
 mod jaeger;
 mod otlp;
 mod protobuf;
+mod sites;
 mod split;
 mod unit;
 mod value;

@@ -7,8 +7,6 @@ use super::convert::{Converter, Raw, id};
 use super::unit::Unit;
 use super::value::{Scalar, Tags};
 
-pub(super) const STATUS_ERROR: i32 = 2;
-
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 pub(super) struct Resource<'a> {
@@ -51,13 +49,13 @@ pub(super) fn kind(number: i128) -> Option<SpanKind> {
     [Internal, Server, Client, Producer, Consumer].get(usize::try_from(number - 1).ok()?).copied()
 }
 
+pub(super) fn status(number: i128) -> Option<&'static str> {
+    ["UNSET", "OK", "ERROR"].get(usize::try_from(number).ok()?).copied()
+}
+
 pub(super) fn convert(unit: &Unit<'_>, converter: &mut Converter) {
     let service = unit.resource.as_ref().and_then(|it| it.attributes.text("service.name"));
     for span in unit.scope_spans.iter().flatten().flat_map(|scope| scope.spans.iter().flatten()) {
-        let is_error = |code: &Scalar<'_>| {
-            *code == Scalar::Whole(STATUS_ERROR.into())
-                || code.as_str() == Some("STATUS_CODE_ERROR")
-        };
         let [start, end] = [&span.start_time_unix_nano, &span.end_time_unix_nano]
             .map(|time| time.to_time(Nanos(1)));
         converter.add(Raw {
@@ -71,7 +69,10 @@ pub(super) fn convert(unit: &Unit<'_>, converter: &mut Converter) {
             } else {
                 span.kind.as_str().and_then(SpanKind::parse)
             },
-            failed: span.status.as_ref().is_some_and(|status| is_error(&status.code)),
+            status: span.status.as_ref().and_then(|it| match &it.code {
+                Scalar::Whole(number) => status(*number),
+                code => code.as_str(),
+            }),
             start,
             end,
             tags: &span.attributes.0,

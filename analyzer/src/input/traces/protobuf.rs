@@ -4,7 +4,7 @@ use prost::{Message, Oneof};
 use spanscope_format::{Imported, Nanos};
 
 use super::convert::{Converter, Raw, number};
-use super::otlp::{STATUS_ERROR, kind};
+use super::otlp::{kind, status};
 use super::value::{Scalar, Tag, Tags};
 
 #[derive(Message)]
@@ -116,7 +116,7 @@ pub(crate) fn read(
                 name: Some(&span.name),
                 service: resource.text("service.name"),
                 kind: kind(span.kind.into()),
-                failed: span.status.as_ref().is_some_and(|status| status.code == STATUS_ERROR),
+                status: span.status.as_ref().and_then(|it| status(it.code.into())),
                 start: span.start.map(Nanos),
                 end: span.end.map(Nanos),
                 tags: &tags(&span.attributes).0,
