@@ -8,17 +8,17 @@ use rustix::process::{Pid, Signal, kill_process};
 use crate::Sandbox;
 use crate::traces::{otlp, otlp_spans};
 
-const JSON: &str = "content-type: application/json";
+pub const JSON: &str = "content-type: application/json";
 const GZIPPED: &str = "content-type: application/json\r\ncontent-encoding: gzip";
 
-struct Listener {
+pub struct Listener {
     child: Option<Child>,
     address: String,
-    sandbox: Sandbox,
+    pub sandbox: Sandbox,
 }
 
 impl Listener {
-    fn start() -> Self {
+    pub fn start() -> Self {
         let sandbox = Sandbox::new();
         let mut command = sandbox.command(&["listen", "--address", "127.0.0.1:0"]);
         let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
@@ -32,7 +32,7 @@ impl Listener {
         stream
     }
 
-    fn post(&self, headers: &str, body: &[u8]) -> String {
+    pub fn post(&self, headers: &str, body: &[u8]) -> String {
         let (mut stream, mut answer) = (self.begin(headers, body.len()), Vec::new());
         // A refusal may close the connection before the body is through.
         let _ = stream.write_all(body);
@@ -40,13 +40,13 @@ impl Listener {
         String::from_utf8_lossy(&answer).replace("HTTP/1.1 ", "")
     }
 
-    fn stop(&mut self, signal: Signal) -> String {
+    pub fn stop(&mut self, signal: Signal) -> String {
         let child = self.child.take().unwrap();
         kill_process(Pid::from_child(&child), signal).unwrap();
         String::from_utf8(child.wait_with_output().unwrap().stdout).unwrap()
     }
 
-    fn folder(&self) -> String {
+    pub fn folder(&self) -> String {
         let mut entries = self
             .sandbox
             .path("spanscope-captures")
@@ -84,6 +84,23 @@ fn what_was_acknowledged_is_in_the_file_even_after_a_kill() {
         report["input"]["spans"] == 15 && report["findings"][0]["calls_per_request"] == 12.0,
         "{report}"
     );
+}
+
+#[test]
+fn a_word_that_is_proved_by_a_later_export_is_shown_in_the_earlier_ones_too() {
+    let mut listener = Listener::start();
+    for id in 1..=8 {
+        let tags =
+            [("http.method", "GET".into()), ("http.url", format!("http://api/zithers/{id}"))];
+        let span = crate::planted::otlp_span(id, "GET", &tags);
+        assert!(listener.post(JSON, otlp(&[span]).to_string().as_bytes()).starts_with("200"));
+    }
+    listener.stop(Signal::KILL);
+    let report = listener.sandbox.json(&[&listener.folder(), "--all"]);
+    let frames = report["frames"].as_array().unwrap().iter();
+    let calls: Vec<_> =
+        frames.filter_map(|it| it["name"].as_str()).filter(|it| it.starts_with("GET")).collect();
+    assert_eq!(calls, ["GET api/zithers/{id}"]);
 }
 
 #[test]

@@ -8,11 +8,14 @@ mod formats;
 mod input;
 #[cfg(unix)]
 mod listen;
+mod planted;
 mod report;
 #[cfg(unix)]
 mod run;
 mod secrets;
+mod statuses;
 mod traces;
+mod words;
 
 use std::path::PathBuf;
 use std::process::{Command, Output};

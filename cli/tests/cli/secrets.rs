@@ -6,6 +6,7 @@ use tracing_subscriber::layer::SubscriberExt;
 use crate::{Sandbox, span};
 
 const SECRET: &str = "hunter2swordfish";
+const KEPT: &[&str] = &["granted", "/tokens/{id}"];
 
 #[instrument(skip(database), fields(shown = %password, debugged = ?password))]
 async fn log_in(database: &mut SqliteConnection, password: &str) {
@@ -24,7 +25,8 @@ async fn log_in(database: &mut SqliteConnection, password: &str) {
     tracing::error!(password, "refused {password}");
 }
 
-fn assert_no_output_has_it(sandbox: &Sandbox, input: &str) {
+/// Each output must show all of `kept`, or it could pass by being empty.
+pub fn assert_no_output_has(secret: &str, kept: &[&str], sandbox: &Sandbox, input: &str) {
     let commands: [&[&str]; 6] = [
         &["report", input, "--all", "--format", "html"],
         &["report", input, "--all", "--format", "markdown"],
@@ -35,13 +37,19 @@ fn assert_no_output_has_it(sandbox: &Sandbox, input: &str) {
     ];
     for command in commands {
         let output = sandbox.run(command);
-        assert!(
-            output.contains("granted")
-                && output.contains("/tokens/{id}")
-                && !output.contains(SECRET),
-            "{output}"
-        );
+        assert!(kept.iter().all(|text| output.contains(text)), "{command:?}: {output}");
+        assert_lacks(secret, output.as_bytes());
     }
+}
+
+/// A capture holds its text as it is, uncompressed, so it can be searched like an output.
+pub fn assert_lacks(secret: &str, bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes).to_lowercase();
+    let around = |(at, _): (usize, _)| {
+        &text[text.floor_char_boundary(at.saturating_sub(70))..text.floor_char_boundary(at + 30)]
+    };
+    let leaks: Vec<_> = text.match_indices(secret).take(10).map(around).collect();
+    assert!(leaks.is_empty(), "{leaks:#?}");
 }
 
 /// The only test here with a global subscriber, which SQLite's thread needs.
@@ -57,10 +65,8 @@ fn a_secret_is_in_neither_the_capture_nor_any_output() {
         log_in(&mut database, SECRET).instrument(request).await;
     });
     profiler.finish();
-    // A capture holds its text as it is, uncompressed.
-    let capture = String::from_utf8_lossy(&sandbox.read("run.spanscope")).into_owned();
-    assert!(capture.contains("granted") && !capture.contains(SECRET), "{capture}");
-    assert_no_output_has_it(&sandbox, "run.spanscope");
+    assert_lacks(SECRET, &sandbox.read("run.spanscope"));
+    assert_no_output_has(SECRET, KEPT, &sandbox, "run.spanscope");
 }
 
 #[test]
@@ -74,5 +80,5 @@ fn a_secret_in_an_imported_trace_is_in_no_output() {
         span(2, 1, "query", (0, 10), &[("db.statement", &statement)]),
         span(3, 1, "call", (10, 20), &[("http.method", "GET"), ("http.url", &url)]),
     ]);
-    assert_no_output_has_it(&sandbox, "trace.json");
+    assert_no_output_has(SECRET, KEPT, &sandbox, "trace.json");
 }
