@@ -42,7 +42,11 @@ impl Request {
     /// Takes each span with the index of its parent. The first is the root.
     pub fn new(number: u64, mut spans: Vec<(Span, usize)>) -> Self {
         let mut by_parent: Vec<usize> = (1..spans.len()).collect();
-        by_parent.sort_by_key(|&at| (spans[at].1, spans[at].0.start));
+        // A span that begins and ends in one tick of a coarse clock comes before one that goes on.
+        by_parent.sort_by_key(|&at| {
+            let (span, parent) = &spans[at];
+            (*parent, span.start, span.end > span.start)
+        });
         let mut first_child = vec![0; spans.len() + 1];
         by_parent.iter().for_each(|&at| first_child[spans[at].1 + 1] += 1);
         (0..spans.len()).for_each(|at| first_child[at + 1] += first_child[at]);

@@ -2,7 +2,7 @@ use std::sync::{Arc, OnceLock};
 
 use spanscope_format::{Args, Details, Driver, Nanos, StackId};
 
-use super::FrameId;
+use super::{FrameId, Resolution};
 use crate::aggregate::Waterfall;
 use crate::text::printable;
 
@@ -36,6 +36,7 @@ pub(crate) struct Span {
     pub frame: FrameId,
     pub start: Nanos,
     pub end: Nanos,
+    pub resolution: Resolution,
     pub busy: Nanos,
     /// How long it waited for another task or thread to enter it.
     pub queued: Nanos,
@@ -77,6 +78,22 @@ pub(crate) struct Span {
 impl Span {
     pub fn duration(&self) -> Nanos {
         self.end - self.start
+    }
+
+    /// The latest moment at which it may really have started, given the resolution of its clock.
+    pub fn latest_start(&self) -> Nanos {
+        self.start + self.resolution.play()
+    }
+
+    /// Whether its clock is fine enough to show that it started before `other` did.
+    pub fn surely_starts_before(&self, other: &Self) -> bool {
+        self.latest_start() < other.start
+    }
+
+    /// Moves it to start at `moment`, or as near to that as the resolution of its clock allows.
+    pub fn delay_until(&mut self, moment: Nanos) {
+        let delay = self.resolution.take_play(moment - self.start);
+        (self.start, self.end) = (self.start + delay, self.end + delay);
     }
 
     pub fn is_whole(&self) -> bool {
@@ -161,9 +178,15 @@ impl Span {
     }
 }
 
-/// Whether `later` waited for `earlier`. Clocks are coarse, so they may overlap by 1% of the shorter.
+/// Whether `later` waited for `earlier`. They may overlap by 1% of the shorter, or by as much as a
+/// coarse clock explains.
+///
+/// Any two short spans that start in one tick could be in series, even when all of them together
+/// could not. So those get no allowance here: `timeline::line_up` has judged them as a group.
 pub(crate) fn are_serial(earlier: &Span, later: &Span) -> bool {
-    (earlier.end - later.start) * 100 <= earlier.duration().min(later.duration())
+    let start =
+        if earlier.surely_starts_before(later) { later.latest_start() } else { later.start };
+    (earlier.end - start) * 100 <= earlier.duration().min(later.duration())
 }
 
 /// The time that at least one of these spans was running. They must come in order of their start.

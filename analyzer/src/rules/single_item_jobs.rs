@@ -22,10 +22,19 @@ const MAX_JOBS: usize = 10_000;
 const MAX_CALLS: usize = 12;
 const ITEM_WORDS: &[&str] = &["entry", "event", "item", "message", "record", "row"];
 
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Job {
+    driver: Driver,
+    start: Nanos,
+    end: Nanos,
+    /// How much later it may have been, by a coarse clock.
+    play: Nanos,
+}
+
 #[derive(Default)]
 struct Jobs {
-    /// The driver, start and end of those that write, and only a row at a time.
-    single: Vec<(Driver, Nanos, Nanos)>,
+    /// Those that write, and only a row at a time.
+    single: Vec<Job>,
     dequeuing: usize,
     seen: usize,
 }
@@ -53,7 +62,12 @@ impl SingleItemJobs {
             && calls().count() <= MAX_CALLS
             && calls().any(|(_, shape)| shape.effect == Effect::Write)
         {
-            jobs.single.push((root.driver, root.start, root.end));
+            jobs.single.push(Job {
+                driver: root.driver,
+                start: root.start,
+                end: root.end,
+                play: root.resolution.play(),
+            });
             jobs.dequeuing += usize::from(calls().any(|(_, shape)| shape.may_dequeue));
         }
     }
@@ -69,15 +83,16 @@ impl Jobs {
         let mut jobs = self.single.clone();
         jobs.sort_unstable();
         // A task per job says nothing of who the worker is.
-        if jobs.chunk_by(|a, b| a.0 == b.0).count() * 2 > jobs.len() {
-            jobs.iter_mut().for_each(|job| job.0 = Driver::default());
+        if jobs.chunk_by(|a, b| a.driver == b.driver).count() * 2 > jobs.len() {
+            jobs.iter_mut().for_each(|job| job.driver = Driver::default());
             jobs.sort_unstable();
         }
         let periods = jobs.windows(2).filter_map(|pair| {
-            let [(worker, start, end), (next_worker, next_start, _)] = [pair[0], pair[1]];
-            let follows =
-                worker == next_worker && next_start >= end && next_start - end <= end - start;
-            follows.then_some(next_start - start)
+            let [job, next] = [pair[0], pair[1]];
+            let follows = job.driver == next.driver
+                && next.start + next.play >= job.end
+                && next.start - job.end - job.play <= job.end - job.start;
+            follows.then_some(next.start - job.start)
         });
         let (followers, time) =
             periods.fold((0, Nanos::ZERO), |(count, sum), period| (count + 1, sum + period));

@@ -77,7 +77,11 @@ fn walk_back(request: &Request, parent: NodeId, by_end: &[NodeId], timings: &mut
     let mut last_on_path: Option<NodeId> = None;
     for &child in by_end {
         let span = &request[child];
-        if let Some(later) = last_on_path.filter(|&later| !are_serial(span, &request[later])) {
+        // A span of no length may come after the one with which it ends.
+        let is_beside = |later: &NodeId| {
+            !are_serial(span, &request[*later]) && span.start < request[*later].end
+        };
+        if let Some(later) = last_on_path.filter(is_beside) {
             // A parallel branch of the same kind gains from the same fix.
             if span.frame != request[later].frame {
                 timings[later].slack =

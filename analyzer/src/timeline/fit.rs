@@ -186,7 +186,11 @@ impl Fitter<'_> {
             let overrun = (above.start - span.start) + (span.end - above.end);
             let began_inside = (above.start..=above.end).contains(&span.start);
             let is_trailing = span.is_timed_by_driver() && overrun <= DRIVER_LAG;
+            // A start and a duration that were each rounded down can lose a tick between them.
+            let is_rounded = overrun <= above.resolution.tick().max(span.resolution.tick())
+                && (began_inside || span.duration() == Nanos::ZERO);
             if overrun * 10 <= span.duration()
+                || is_rounded
                 || began_inside && (is_trailing || self.origins[host].was_cut)
             {
                 return Some(host);

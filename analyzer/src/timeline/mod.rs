@@ -5,6 +5,7 @@ mod assembler;
 mod critical_path;
 mod fit;
 mod forest;
+mod line_up;
 mod loose;
 mod replay;
 mod stages;

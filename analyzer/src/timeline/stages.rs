@@ -76,6 +76,6 @@ fn is_pipeline(request: &Request, stages: &[(NodeId, Nanos)]) -> bool {
     stages.iter().any(|&(other, _)| {
         request[other].frame != request[last].frame && last_turn(other).start < last_turn(last).start
             // A reader's last turn finds nothing, and may overlap the writer's.
-            && request[request.children(other).end - 2].end <= last_turn(last).start
+            && request[request.children(other).end - 2].end <= last_turn(last).latest_start()
     })
 }

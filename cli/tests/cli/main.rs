@@ -1,5 +1,6 @@
 //! Runs the `spanscope` binary as a user would.
 
+mod clocks;
 mod compare;
 mod config;
 mod corpus;

@@ -9,6 +9,7 @@ use foldhash::{HashMap, HashSet};
 use spanscope_format::{Args, FixedWord, Imported, Nanos};
 
 use super::sites::Sites;
+use super::clocks::Clocks;
 use crate::analysis::Analysis;
 use crate::model::{FrameId, Frames, Role, Span};
 use crate::text::{counted, printable};
@@ -94,6 +95,8 @@ impl Held {
         self.spans.sort_unstable_by_key(|span| {
             (span.trace, span.start, std::cmp::Reverse(span.end), span.id)
         });
+        let starts = self.spans.iter().map(|span| (span.frame, span.start));
+        let clocks = Clocks::of(starts, analysis.frames());
         let mut assembler = analysis.assembler(Orphans::Roots);
         for trace in self.spans.chunk_by_mut(|a, b| a.trace == b.trace) {
             separate_shared_ids(trace, analysis.frames());
@@ -104,10 +107,9 @@ impl Held {
             });
             let is_wanted =
                 |id| id != 0 && wanted.as_ref().is_none_or(|wanted| wanted.contains(&id));
-            trace
-                .iter()
-                .filter(|span| is_wanted(span.id))
-                .for_each(|span| assembler.push(span.linked(is_wanted(span.parent), &note)));
+            trace.iter().filter(|span| is_wanted(span.id)).for_each(|span| {
+                assembler.push(span.linked(is_wanted(span.parent), &note, &clocks))
+            });
             if assembler.is_due() {
                 assembler.sweep(analysis);
             }
@@ -129,12 +131,13 @@ impl Held {
 }
 
 impl Compact {
-    fn linked(&self, has_parent: bool, note: &Arc<String>) -> Linked {
+    fn linked(&self, has_parent: bool, note: &Arc<String>, clocks: &Clocks) -> Linked {
         let known = |number| Some(number).filter(|number| *number != u32::MAX);
         let span = Span {
             frame: self.frame,
             start: self.start,
             end: self.end,
+            resolution: clocks.resolution(self.frame, self.start),
             rows: known(self.rows),
             bytes: known(self.bytes),
             offset: known(self.offset),

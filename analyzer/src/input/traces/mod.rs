@@ -1,6 +1,7 @@
 //! Reads other tracers' JSON. One thread cuts the stream into units, others parse and redact them,
 //! and the results come back in their order.
 
+mod clocks;
 mod convert;
 mod extent;
 mod held;

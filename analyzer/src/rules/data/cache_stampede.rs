@@ -23,7 +23,7 @@ struct Load {
     key: ArgHash,
     frame: FrameId,
     arguments: (Args, Option<u32>),
-    /// When the cache was asked.
+    /// When the cache was asked, at the latest.
     missed: Nanos,
     end: Nanos,
     critical: Nanos,
@@ -56,7 +56,7 @@ impl CacheStampede {
         };
         let writes = calls.iter().filter(|call| call.shape.has_key && verb(call).contains("SET"));
         let filled: HashMap<ArgHash, Nanos> =
-            writes.filter_map(|call| Some((call.key()?, call.span.start))).collect();
+            writes.filter_map(|call| Some((call.key()?, call.span.latest_start()))).collect();
         let mut miss: Option<(ArgHash, Call<'_>)> = None;
         for call in calls {
             if call.shape.protocol == Protocol::Cache {
@@ -80,7 +80,7 @@ impl CacheStampede {
                     key,
                     frame: call.span.frame,
                     arguments: call.span.arguments(),
-                    missed: lookup.span.start,
+                    missed: lookup.span.latest_start(),
                     end: call.span.end,
                     critical: seen.timings[call.id].critical,
                     path: call.path,

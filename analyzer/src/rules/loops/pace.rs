@@ -41,6 +41,8 @@ pub(super) fn of_overlapping(request: &Request, calls: &[NodeId]) -> (Pace, Vec<
 /// Under a cap, the first few start together, and each of the rest as soon as one has ended.
 fn cap(spans: &[&Span]) -> Option<Pace> {
     let mean = spans.iter().map(|span| span.duration()).sum::<Nanos>() / spans.len() as u64;
+    // So much of any pause between two starts or ends may be the clock's rounding.
+    let tick = spans[0].resolution.tick();
     let mut running = BinaryHeap::<Reverse<(Nanos, usize)>>::new();
     let (mut limit, mut prompt, mut waves, mut last_end) = (0, 0, 0, None);
     for (at, span) in spans.iter().enumerate() {
@@ -51,15 +53,18 @@ fn cap(spans: &[&Span]) -> Option<Pace> {
             running.pop();
         }
         waves += usize::from(running.is_empty());
-        prompt += usize::from(last_end.is_some_and(|end| (span.start - end) * 2 <= mean));
+        prompt += usize::from(last_end.is_some_and(|end| (span.start - end - tick) * 2 <= mean));
         running.push(Reverse((span.end, at)));
         limit = limit.max(running.len());
     }
     let held_back = spans.len() - limit;
-    let start_together = (spans[limit - 1].start - spans[0].start) * 2 <= mean;
+    let start_together = (spans[limit - 1].start - spans[0].start - tick) * 2 <= mean;
     // Calls of equal length run in waves under any cap. A barrier shows in the lanes that stand idle.
     let used = (mean * spans.len() as u64).share_of(covered(spans.iter().copied()) * limit as u64);
     let in_waves = limit > 1 && waves == spans.len().div_ceil(limit) && used < 0.8;
-    (held_back > 0 && start_together && (in_waves || prompt * 2 > held_back))
+    // One burst of quick calls that straddles a tick looks like two waves.
+    let spread = spans[spans.len() - 1].latest_start() - spans[0].latest_start();
+    let is_one_burst = mean < tick && spread < tick * 2;
+    (held_back > 0 && !is_one_burst && start_together && (in_waves || prompt * 2 > held_back))
         .then_some(Pace::Capped { limit: limit as u32, in_waves })
 }

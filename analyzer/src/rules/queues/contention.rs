@@ -46,7 +46,8 @@ struct Sums {
 
 #[derive(Default)]
 struct Calls {
-    intervals: Vec<(Nanos, Nanos)>,
+    /// The start and end of each, and how much later a coarse clock lets it have been.
+    intervals: Vec<(Nanos, Nanos, Nanos)>,
     sums: Sums,
     verdict: OnceLock<Option<Sums>>,
 }
@@ -60,14 +61,15 @@ impl Contention {
             .request
             .ids()
             .map(|id| &seen.request[id])
-            .filter(|span| span.duration() >= MIN_DURATION)
+            // The order of ends means nothing in calls that last only a tick or two.
+            .filter(|span| span.duration() >= MIN_DURATION.max(span.resolution.tick() * 2))
         {
             if matches!(seen.frames[span.frame].role, Role::Call(_) | Role::Span | Role::Server)
                 && !span.failed
                 && span.is_whole()
             {
                 let calls = self.0.entry(span.frame).or_default();
-                calls.intervals.push((span.start, span.end));
+                calls.intervals.push((span.start, span.end, span.resolution.play()));
                 if calls.intervals.len() == BLOCK {
                     calls.sums = calls.sums.with(std::mem::take(&mut calls.intervals));
                 }
@@ -114,13 +116,13 @@ impl Contention {
 }
 
 impl Sums {
-    fn with(mut self, mut intervals: Vec<(Nanos, Nanos)>) -> Self {
+    fn with(mut self, mut intervals: Vec<(Nanos, Nanos, Nanos)>) -> Self {
         intervals.sort_unstable();
-        let mut ends: Vec<Nanos> = intervals.iter().map(|(_, end)| *end).collect();
+        let mut ends: Vec<Nanos> = intervals.iter().map(|(_, end, _)| *end).collect();
         ends.sort_unstable();
         let (mut lone, mut served, mut busy_until) = (Vec::new(), Vec::new(), Nanos::ZERO);
-        for (start, end) in intervals {
-            if start >= busy_until {
+        for (start, end, play) in intervals {
+            if start + play >= busy_until {
                 lone.push(end - start);
             } else {
                 let end_before = ends[..ends.partition_point(|other| *other < end)].last();

@@ -44,7 +44,8 @@ impl ShardSkew {
                 request.children(parent).map(|id| &request[id]).filter(|it| it.frame == span.frame);
             // With more parts than threads, the late starters even things out.
             let began_together = workers.clone().all(|it| {
-                it.start.0.abs_diff(span.start.0) * 10 <= span.duration().0 && it.end > span.start
+                let apart = (it.start - span.latest_start()) + (span.start - it.latest_start());
+                apart * 10 <= span.duration() && it.end > span.start
             });
             if !began_together {
                 continue;

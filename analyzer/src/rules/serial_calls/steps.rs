@@ -183,14 +183,19 @@ fn describe(
     seen: &Observed<'_>,
 ) -> Row {
     let (mut inputs, mut lists) = (None, HashSet::default());
-    let steps = row.iter().map(|&id| {
+    let steps = row.iter().enumerate().map(|(at, &id)| {
+        // A step that starts in one tick with the next may have run beside it, so joining them is
+        // not known to save its time.
+        let is_known_to_wait = row
+            .get(at + 1)
+            .is_none_or(|next| seen.request[id].surely_starts_before(&seen.request[*next]));
         let (values, is_visible) = arguments(id, contents, seen);
         let new_values = known.learn(&values);
         inputs.get_or_insert(known.digest);
         let own = &contents[id];
         Step {
             path: seen.paths[id],
-            time: own.call_time,
+            time: if is_known_to_wait { own.call_time } else { Nanos::ZERO },
             is_ordered: own.effect > Some(Effect::Unknown)
                 || own.has_guard
                 || own.in_transaction

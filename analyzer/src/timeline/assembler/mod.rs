@@ -9,6 +9,7 @@ use spanscope_format::Nanos;
 
 use super::fit::{Top, fit};
 use super::forest::{Forest, Linked, State};
+use super::line_up::{is_misplaced, line_up};
 use super::{loose, worker};
 use crate::model::{Clocked, Frames, OUTSIDE_SPANS, Role, Span};
 
@@ -102,8 +103,16 @@ impl Assembler {
         let is_inexact =
             |at: &Linked| at.is_open() && is_last || at.span.clocked == Clocked::NeverEntered;
         let has_inexact_spans = forest.spans.iter().any(is_inexact);
-        let mut sweep =
-            Sweep { assembler: self, forest, sink, is_last, has_inexact_spans, loose: Vec::new() };
+        let has_misplaced_spans = forest.spans.iter().any(|it| is_misplaced(&it.span));
+        let mut sweep = Sweep {
+            assembler: self,
+            forest,
+            sink,
+            is_last,
+            has_inexact_spans,
+            has_misplaced_spans,
+            loose: Vec::new(),
+        };
         roots.iter().for_each(|root| sweep.release(*root));
         if !is_last && sweep.forest.spans.len() >= sweep.assembler.slice_spans {
             roots.into_iter().for_each(|root| sweep.relieve(root));
@@ -123,6 +132,7 @@ struct Sweep<'a, S> {
     sink: &'a mut S,
     is_last: bool,
     has_inexact_spans: bool,
+    has_misplaced_spans: bool,
     /// Calls outside any span.
     loose: Vec<usize>,
 }
@@ -147,6 +157,9 @@ impl<S: Sink> Sweep<'_, S> {
     fn release(&mut self, root: usize) {
         if self.has_inexact_spans {
             self.forest.settle_extents(root, self.sink.frames());
+        }
+        if self.has_misplaced_spans {
+            line_up(&mut self.forest, self.sink.frames(), root);
         }
         self.release_requests(root);
         if self.is_request(root) || !self.is_ready(root) {
