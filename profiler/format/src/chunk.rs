@@ -114,7 +114,7 @@ pub enum ReadError {
 
 /// The records of a chunk whose checksum holds. It yields `None` for bytes that are not a record,
 /// and then ends.
-#[derive(Debug)]
+#[derive(Debug, Hash)]
 pub struct Chunk<'a>(&'a [u8]);
 
 impl<'a> Iterator for Chunk<'a> {

@@ -20,8 +20,8 @@ pub use field::Field;
 pub use imported::{Imported, ImportedSite, ImportedSpan};
 pub use label::{Details, Label, Part, Protocol, SpanKind};
 pub use record::{
-    Call, Caller, Ending, GaugeSample, LabelIndex, Notice, ProcessSample, Progress, Record,
-    RuntimeSample, Site, SiteId, SpanFields, StackId,
+    Call, Caller, Ending, GaugeSample, LONG_LIVED, LabelIndex, Notice, ProcessSample, Progress,
+    Record, RuntimeSample, Site, SiteId, SpanFields, StackId,
 };
 pub use redact::{
     Backend, Clues, FixedWord, Lexicon, Literals, MAX_TEXT_BYTES, Redactor, Status, is_common_word,

@@ -4,6 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Details, Driver, FixedWord, Imported, Label, Nanos, SpanId};
 
+/// A span outside any request that has been open for this long is a job or a worker's loop. Under
+/// sampling it is always recorded, and each of its new children is picked for itself.
+pub const LONG_LIVED: Nanos = Nanos::millis(1_000);
+
 /// One entry of a chunk. The order of variants and fields is the wire format: add variants at the
 /// end, and change nothing else.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -39,6 +43,8 @@ pub enum Record<'a> {
     Imported(Imported),
     /// Words that are veiled in imported spans, earlier or later ones, and are no values.
     Words(Vec<FixedWord>),
+    /// The chance with which a request is recorded. It is in each chunk, unless the chance is 1.
+    Sampling(f64),
 }
 
 /// The period that a chunk covers, and totals since the recording began.

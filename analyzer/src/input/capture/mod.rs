@@ -142,7 +142,7 @@ impl Capture {
                 }
                 Record::Notice(notice) => self.losses.notices.push(notice),
                 Record::End(ending) => self.losses.ending = Some(ending),
-                Record::Follows { .. } => {}
+                Record::Follows { .. } | Record::Sampling(_) => {}
             }
         }
         self.mark_crowding();
