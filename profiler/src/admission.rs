@@ -1,11 +1,7 @@
 //! Decides what is recorded when not everything can be. Whole requests are left out, never parts
 //! of one, so that what is recorded stays true.
 
-use spanscope_format::Nanos;
-
-/// A span outside any request that has been open for this long is a job or a worker's loop, and
-/// each of its new children is admitted for itself.
-pub(crate) const LONG_LIVED: Nanos = Nanos::millis(1_000);
+use spanscope_format::{LONG_LIVED, Nanos};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Admission {
@@ -61,6 +57,17 @@ pub(crate) fn admit(
         }
         None => Admission::Recorded,
     }
+}
+
+/// Whether a span that was left out is recorded after all. One that lives on outside any request is
+/// a job or a loop. The analyzer relies on every such span being there, to weigh it rightly.
+#[inline]
+pub(crate) fn is_admitted_late(
+    age: Nanos,
+    in_request: bool,
+    pressure: impl Fn() -> Pressure,
+) -> bool {
+    age >= LONG_LIVED && !in_request && pressure() == Pressure::None
 }
 
 fn draw(chance: f64) -> bool {

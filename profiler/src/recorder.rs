@@ -10,7 +10,7 @@ use tracing::dispatcher::WeakDispatch;
 use tracing::span::{Attributes, Id, Record};
 use tracing::{Dispatch, Event, Level};
 
-use crate::admission::{Admission, LONG_LIVED, Newcomer, Pressure};
+use crate::admission::{Admission, Newcomer, Pressure, is_admitted_late};
 use crate::batch::{Outcome, Owner, TimedCall};
 use crate::buffer::{Buffers, Wake};
 use crate::clock::Clock;
@@ -236,8 +236,19 @@ impl Recorder {
         match span.admission {
             _ if !span.is_timed || !self.control.is_recording() => Wake::InItsTime,
             Admission::Recorded => self.buffers.push_span(|| span.record(false, || self.now())),
-            left_out => self.buffers.count_left_out(left_out),
+            _ => self.finish_left_out(span),
         }
+    }
+
+    /// A job can become long-lived and end between two of the writer's visits.
+    fn finish_left_out(&self, span: &OpenSpan) -> Wake {
+        let age = span.stays.last_change() - span.created;
+        if !is_admitted_late(age, span.in_request, || self.buffers.pressure()) {
+            return self.buffers.count_left_out(span.admission);
+        }
+        let mut record = span.record(false, || self.now());
+        record.flags.has_gaps = true;
+        self.buffers.push_span(|| record)
     }
 
     /// Takes sqlx's statements and waits, and the errors that anyone logs.
@@ -318,7 +329,7 @@ impl Recorder {
         self.open.for_each(|span| {
             let age = now - span.created;
             // A left-out span that lives on is a job or a loop, whose later children are wanted.
-            let lives_on = age >= LONG_LIVED && !span.in_request && pressure == Pressure::None;
+            let lives_on = is_admitted_late(age, span.in_request, || pressure);
             if span.admission != Admission::Recorded && lives_on {
                 span.admission = Admission::Recorded;
                 span.mark_gaps();

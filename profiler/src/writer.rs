@@ -152,6 +152,9 @@ impl Writer {
         if cfg!(debug_assertions) {
             chunk.push(&Record::Notice(Notice::DebugBuild));
         }
+        if self.recorder.sample < 1.0 {
+            chunk.push(&Record::Sampling(self.recorder.sample));
+        }
         ending.into_iter().for_each(|ending| chunk.push(&Record::End(ending)));
         chunk.seal()
     }
