@@ -7,8 +7,9 @@ use crate::aggregate::{Summary, timelines};
 use crate::compare::Baseline;
 use crate::config::Config;
 use crate::host::{Process, Unfinished};
+use crate::input::Copies;
 use crate::input::traces::Held;
-use crate::model::{Frames, Request, Span};
+use crate::model::{Frames, ProcessId, Request, Span};
 use crate::report::{Finding, Input, Report, Silenced};
 use crate::rules::Verdict;
 use crate::tally::{Tally, TallyThread};
@@ -52,6 +53,7 @@ pub struct Analysis {
     /// When the present input starts.
     origin: Nanos,
     held: Held,
+    copies: Copies,
     outside_window: u64,
 }
 
@@ -69,6 +71,7 @@ impl Analysis {
             input: Input { complete: true, ..Input::default() },
             origin: Nanos::ZERO,
             held: Held::default(),
+            copies: Copies::default(),
             outside_window: 0,
         }
     }
@@ -160,12 +163,16 @@ Some(root) if self.input.spans > 0 => format!("no span is named \"{}\".", printa
         &mut self.input
     }
 
+    pub(crate) fn copies(&mut self) -> &mut Copies {
+        &mut self.copies
+    }
+
     pub(crate) fn set_origin(&mut self, origin: Nanos) {
         self.origin = origin;
     }
 
-    pub(crate) fn import(&mut self, name: &str, imported: Imported) {
-        self.held.add(name, imported, &mut self.frames);
+    pub(crate) fn import(&mut self, name: &str, process: ProcessId, imported: Imported) {
+        self.held.add(name, process, imported, &mut self.frames);
     }
 
     pub(crate) fn import_words(&mut self, words: Vec<FixedWord>) {
@@ -187,13 +194,13 @@ Some(root) if self.input.spans > 0 => format!("no span is named \"{}\".", printa
             .is_none_or(|(service, process)| is_named(service, process))
     }
 
-    /// Gives its number.
-    pub(crate) fn begin_process(&mut self, input: &str) -> u16 {
+    pub(crate) fn begin_process(&mut self, input: &str) -> ProcessId {
         let file = std::path::Path::new(input)
             .file_stem()
             .map_or(input.into(), |stem| stem.to_string_lossy());
-        self.process = Some(Process::named(printable(&file)));
-        self.processes.len() as u16
+        let id = ProcessId::of_capture(self.processes.len());
+        self.process = Some(Process::new(id, printable(&file)));
+        id
     }
 
     /// Adds a sample that was taken this long after its capture began.
@@ -205,11 +212,11 @@ Some(root) if self.input.spans > 0 => format!("no span is named \"{}\".", printa
         }
     }
 
-    pub(crate) fn end_process(&mut self, unfinished: Vec<Unfinished>) {
+    pub(crate) fn end_process(&mut self, unfinished: Unfinished) {
         let is_wanted = self.wants_process();
         if let Some(mut process) = self.process.take() {
             if !is_wanted {
-                process = Process::default();
+                process = Process::new(process.id, String::new());
             } else {
                 process.unfinished = unfinished;
             }

@@ -432,6 +432,8 @@ pub struct TreeNode {
     pub kind: NodeKind,
     pub group: Group,
     pub count: u64,
+    /// What `count` would be without sampling. The times below are for this many.
+    pub whole_run_count: f64,
     pub share: f64,
     pub self_share: f64,
     /// On the critical path, with its children.

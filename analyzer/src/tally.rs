@@ -10,7 +10,7 @@ use spanscope_format::Nanos;
 
 use crate::Options;
 use crate::aggregate::{Paths, PeriodsByKind, Waterfall};
-use crate::model::{Frame, Frames, Request, Span};
+use crate::model::{Frame, Frames, ProcessId, Request, Span};
 
 use crate::rules::{Observed, Rules};
 use crate::timeline::{Timing, cut_streams, mark_stages};
@@ -61,7 +61,8 @@ impl Tally {
             waterfall.get_or_init(|| Waterfall::of(&request, &timings, &paths));
         }
         let (name, wanted) = (&*self.frames[root.frame].name, self.options.endpoint.as_deref());
-        if root.is_whole() && wanted.is_none_or(|wanted| name.contains(wanted)) {
+        let has_place_in_time = root.is_whole() && root.process != ProcessId::FOLDED;
+        if has_place_in_time && wanted.is_none_or(|wanted| name.contains(wanted)) {
             self.periods
                 .entry((wanted == Some(name), self.paths[paths[Request::ROOT]].group))
                 .or_default()

@@ -199,7 +199,7 @@ fn linked(analysis: &mut Analysis, roots: impl IntoIterator<Item = Node>) -> Vec
         let (label, details) = redactor.redact(fields, Backend::Unknown);
         let plain = analysis.frames().plain(&name, service, line.map(|_| "src/app.rs"), line);
         span.frame = analysis.frames().labelled(plain, &label);
-        span.add_details(&details, 0);
+        span.add_details(&details);
         args.into_iter().for_each(|value| span.args.push(hasher.integer(value)));
         let id = NonZeroU64::new(spans.len() as u64 + 1);
         spans.push(Linked::new(id, parent, span, State::Settled));

@@ -1,6 +1,7 @@
 use hdrhistogram::Histogram;
 use spanscope_format::Nanos;
 
+use crate::model::Weight;
 use crate::report::Latency;
 
 /// A histogram takes some 20 KB, and most call paths are seen too seldom to be worth one.
@@ -9,36 +10,52 @@ const SIGNIFICANT_DIGITS: u8 = 2;
 /// The most that hdrhistogram can grow to hold.
 const LARGEST: u64 = i64::MAX as u64 / 2;
 
-/// Values whose percentiles are wanted.
+/// Values whose percentiles are wanted. Percentiles and the mean go by their weights.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Distribution {
-    exact: Vec<u64>,
+    /// Each value with the units of its weight.
+    exact: Vec<(u64, u32)>,
     histogram: Option<Box<Histogram<u64>>>,
     count: u64,
     sum: u128,
+    units: u64,
+    weighted_sum: u128,
     max: u64,
 }
 
 impl Distribution {
-    #[inline]
     pub fn add(&mut self, value: u64) {
+        self.add_weighted(value, Weight::ONE);
+    }
+
+    #[inline]
+    pub fn add_weighted(&mut self, value: u64, weight: Weight) {
+        self.add_units(value, weight.units());
+    }
+
+    #[inline]
+    fn add_units(&mut self, value: u64, units: u32) {
         self.count += 1;
         self.sum += u128::from(value);
+        self.units += u64::from(units);
+        self.weighted_sum += u128::from(value) * u128::from(units);
         self.max = self.max.max(value);
         if self.histogram.is_none() && self.exact.len() < EXACT_SAMPLES {
-            self.exact.push(value);
+            self.exact.push((value, units));
         } else {
-            record(self.histogram(), value);
+            record(self.histogram(), value, units);
         }
     }
 
     pub fn merge(&mut self, other: &Self) {
         let Some(theirs) = &other.histogram else {
-            return other.exact.iter().for_each(|value| self.add(*value));
+            return other.exact.iter().for_each(|&(value, units)| self.add_units(value, units));
         };
         self.histogram().add(&**theirs).expect("the histogram grows as needed");
         self.count += other.count;
         self.sum += other.sum;
+        self.units += other.units;
+        self.weighted_sum += other.weighted_sum;
         self.max = self.max.max(other.max);
     }
 
@@ -47,7 +64,7 @@ impl Distribution {
             let mut histogram = Histogram::new(SIGNIFICANT_DIGITS).expect("two digits are valid");
             std::mem::take(&mut self.exact)
                 .into_iter()
-                .for_each(|value| record(&mut histogram, value));
+                .for_each(|(value, units)| record(&mut histogram, value, units));
             Box::new(histogram)
         })
     }
@@ -72,15 +89,21 @@ impl Distribution {
         }
         let mut sorted = self.exact.clone();
         sorted.sort_unstable();
-        let rank = |fraction: f64| (fraction * sorted.len() as f64).ceil() as usize;
-        fractions.map(|fraction| sorted.get(rank(fraction).max(1) - 1).copied().unwrap_or(0))
+        fractions.map(|fraction| {
+            let (wanted, mut reached) = ((fraction * self.units as f64).round() as u64, 0);
+            let found = sorted.iter().find(|(_, units)| {
+                reached += u64::from(*units);
+                reached >= wanted
+            });
+            found.map_or(0, |(value, _)| *value)
+        })
     }
 
     /// The values as durations in nanoseconds.
     pub fn latency(&self) -> Latency {
         let [p50_ms, p95_ms, p99_ms] =
             self.quantiles([0.5, 0.95, 0.99]).map(|it| Nanos(it).as_millis());
-        let mean_ms = self.sum as f64 / self.count.max(1) as f64 / 1e6;
+        let mean_ms = self.weighted_sum as f64 / self.units.max(1) as f64 / 1e6;
         Latency { mean_ms, p50_ms, p95_ms, p99_ms, max_ms: Nanos(self.max).as_millis() }
     }
 }
@@ -93,24 +116,26 @@ pub(crate) struct Moments {
 }
 
 impl Moments {
-    pub fn add(&mut self, value: f64) {
-        (self.sum, self.squares) = (self.sum + value, self.squares + value * value);
+    pub fn add(&mut self, value: f64, weight: Weight) {
+        self.sum += value * weight.get();
+        self.squares += value * value * weight.get();
     }
 
-    pub fn mean(self, count: u64) -> f64 {
-        self.sum / count as f64
+    /// `weights` is the sum of the values' weights.
+    pub fn mean(self, weights: f64) -> f64 {
+        self.sum / weights
     }
 
-    /// The standard error of the mean.
-    pub fn error(self, count: u64) -> f64 {
-        let variance = (self.squares / count as f64 - self.mean(count).powi(2)).max(0.0);
+    /// The standard error of the mean of `count` values.
+    pub fn error(self, weights: f64, count: u64) -> f64 {
+        let variance = (self.squares / weights - self.mean(weights).powi(2)).max(0.0);
         (variance / (count.max(2) - 1) as f64).sqrt()
     }
 }
 
 #[inline]
-fn record(histogram: &mut Histogram<u64>, value: u64) {
-    histogram.record(value.min(LARGEST)).expect("the histogram grows as needed");
+fn record(histogram: &mut Histogram<u64>, value: u64, units: u32) {
+    histogram.record_n(value.min(LARGEST), units.into()).expect("the histogram grows as needed");
 }
 
 #[cfg(test)]

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use spanscope_format::Nanos;
 
-use super::Sightings;
 use super::distribution::{Distribution, Moments};
+use super::estimates::{Estimates, in_proportion};
 use super::tail::{Band, Bands};
+use super::{Presence, Sightings};
 use crate::model::{Clocked, FrameId, Frames, Request, Role, Span, Stack, Stage};
 use crate::report::Group;
 use crate::timeline::Timing;
@@ -42,7 +43,6 @@ pub(crate) struct Path {
     pub durations: Distribution,
     pub critical: Nanos,
     pub own: Nanos,
-    pub own_busy: Nanos,
     pub unexplained: Nanos,
     /// The part of `unexplained` in which the span was entered, if that is known.
     pub computing: Option<Nanos>,
@@ -61,9 +61,9 @@ pub(crate) struct Path {
     pub calls: Moments,
     pub rows: Option<u64>,
     pub requests: Sightings,
-    pub first_start: Nanos,
-    pub last_start: Nanos,
-    pub last_end: Nanos,
+    /// Where and when those requests ran.
+    pub presence: Presence,
+    pub whole_run: Estimates,
 }
 
 /// A group, a service and a name.
@@ -138,7 +138,7 @@ impl Paths {
             .ids()
             .filter(|id| frames[request[*id].frame].is_call() && !request[*id].goes_on)
             .count();
-        self.paths[ids[Request::ROOT].index()].calls.add(calls as f64);
+        self.paths[ids[Request::ROOT].index()].calls.add(calls as f64, request.weight());
         ids
     }
 
@@ -146,6 +146,7 @@ impl Paths {
     pub fn end_cut_spans(&mut self) {
         for path in self.paths.iter_mut().filter(|path| path.count() == 0) {
             path.durations.add(path.critical.0);
+            path.whole_run.count = 1.0;
         }
     }
 
@@ -218,7 +219,6 @@ impl Path {
             durations: Distribution::default(),
             critical: Nanos::ZERO,
             own: Nanos::ZERO,
-            own_busy: Nanos::ZERO,
             unexplained: Nanos::ZERO,
             computing: None,
             is_timed_by_driver: false,
@@ -231,9 +231,8 @@ impl Path {
             calls: Moments::default(),
             rows: None,
             requests: Sightings::default(),
-            first_start: Nanos::MAX,
-            last_start: Nanos::ZERO,
-            last_end: Nanos::ZERO,
+            presence: Presence::default(),
+            whole_run: Estimates::default(),
         }
     }
 
@@ -241,18 +240,27 @@ impl Path {
         self.durations.count()
     }
 
+    /// What a part of its recorded critical time comes to in the whole run.
+    pub fn critical_in_whole_run(&self, part: Nanos) -> Nanos {
+        in_proportion(part, self.critical, self.whole_run.critical)
+    }
+
+    /// The same for a part of its own time.
+    pub fn own_in_whole_run(&self, part: Nanos) -> Nanos {
+        in_proportion(part, self.own, self.whole_run.own)
+    }
+
     #[inline]
     fn add(&mut self, span: &Span, timing: &Timing, is_nested_in_itself: bool, request: &Request) {
-        let root = &request[Request::ROOT];
+        let (root, weight) = (&request[Request::ROOT], request.weight());
         if !span.goes_on {
-            self.durations.add((span.earlier + span.duration()).0);
+            self.durations.add_weighted((span.earlier + span.duration()).0, weight);
         }
-        if !is_nested_in_itself {
-            self.critical += timing.critical;
-        }
+        let critical = if is_nested_in_itself { Nanos::ZERO } else { timing.critical };
+        self.critical += critical;
+        self.whole_run += Estimates::of(span, &Timing { critical, ..*timing }, weight);
         self.own += timing.own;
-        self.bands.add(Band::of(root.duration()), timing.own);
-        self.own_busy += timing.own_busy;
+        self.bands.add(Band::of(root.duration()), timing.own, weight);
         self.unexplained += timing.unexplained();
         if span.clocked == Clocked::Entered {
             *self.computing.get_or_insert_default() += timing.computing();
@@ -270,9 +278,7 @@ impl Path {
             *self.rows.get_or_insert_default() += u64::from(rows);
         }
         if self.requests.note(request) {
-            self.first_start = self.first_start.min(root.start);
-            self.last_start = self.last_start.max(root.start);
-            self.last_end = self.last_end.max(root.end);
+            self.presence.note(root);
         }
     }
 }

@@ -22,17 +22,19 @@ pub(crate) type PeriodsByKind = BTreeMap<(bool, Group), Periods>;
 pub(crate) struct Periods {
     /// A period is two to this power nanoseconds long.
     width: u32,
-    /// The durations and the errors of the requests that ended in each.
-    periods: BTreeMap<u64, (Distribution, u64)>,
+    /// The durations of the requests that ended in each, and how many they and the failed ones
+    /// among them stand for.
+    periods: BTreeMap<u64, (Distribution, [f64; 2])>,
     first_start: Option<Nanos>,
     last_end: Nanos,
 }
 
 impl Periods {
     pub fn add(&mut self, root: &Span) {
-        let (durations, errors) = self.periods.entry(root.end.0 >> self.width).or_default();
-        durations.add(root.duration().0);
-        *errors += u64::from(root.failed);
+        let (durations, [all, failed]) = self.periods.entry(root.end.0 >> self.width).or_default();
+        durations.add_weighted(root.duration().0, root.weight);
+        *all += root.weight.get();
+        *failed += root.weight.get() * f64::from(root.failed);
         let first = self.first_start.map_or(root.start, |known| known.min(root.start));
         (self.first_start, self.last_end) = (Some(first), self.last_end.max(root.end));
         while (self.last_end - first).0 >> self.width >= MAX_PERIODS {
@@ -42,10 +44,10 @@ impl Periods {
 
     fn widen(&mut self) {
         self.width += 1;
-        for (number, (durations, errors)) in std::mem::take(&mut self.periods) {
+        for (number, (durations, [all, failed])) in std::mem::take(&mut self.periods) {
             let merged = self.periods.entry(number / 2).or_default();
             merged.0.merge(&durations);
-            merged.1 += errors;
+            merged.1 = [merged.1[0] + all, merged.1[1] + failed];
         }
     }
 
@@ -67,11 +69,11 @@ impl Periods {
             let (start, end) =
                 ((width * number).max(first), (width * number + width).min(self.last_end));
             let at = (start + (end - start) / 2 - origin).as_millis();
-            let (durations, errors) = self.periods.remove(&number).unwrap_or_default();
+            let (durations, counts) = self.periods.remove(&number).unwrap_or_default();
             // A sliver of a period at either end says little about the rate.
             if (end - start) * 2 >= width {
-                (0..).zip([durations.count(), errors]).for_each(|(line, count)| {
-                    rates[line].push([at, count as f64 / (end - start).as_secs()])
+                (0..).zip(counts).for_each(|(line, count)| {
+                    rates[line].push([at, count / (end - start).as_secs()])
                 });
             }
             if durations.count() > 0 {
@@ -105,12 +107,12 @@ pub(crate) fn timelines(periods: PeriodsByKind, summary: &Summary<'_>) -> Vec<Ti
     let has_exact = periods.keys().any(|(is_exact, _)| *is_exact);
     let wanted = periods.into_iter().filter(|((is_exact, _), _)| *is_exact == has_exact);
     let mut timelines = Vec::from_iter(
-        wanted.flat_map(|((_, group), periods)| periods.timelines(group, summary.first_start)),
+        wanted.flat_map(|((_, group), periods)| periods.timelines(group, summary.first_start())),
     );
     let mut depths = Vec::from_iter(summary.processes.iter().flat_map(Process::depths));
     depths.sort_by_key(|(_, depth)| std::cmp::Reverse(depth.values.max()));
     let series =
-        depths.iter().map(|(name, depth)| (name.to_string(), depth.points(summary.first_start)));
+        depths.iter().map(|(name, depth)| (name.to_string(), depth.points(summary.first_start())));
     let series = Vec::from_iter(series.filter(|(_, points)| points.len() > 1));
     timelines.extend((!series.is_empty()).then(|| Timeline {
         title: "Queue depth".to_owned(),

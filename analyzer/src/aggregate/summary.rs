@@ -1,16 +1,18 @@
 //! The report's tables, for the endpoints that were asked for.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::hash::Hash;
 
 use foldhash::{HashMap, HashSet};
 use spanscope_format::Nanos;
 
 use super::distribution::Distribution;
-use super::{Path, PathId, Paths};
+use super::estimates::Estimates;
+use super::{Path, PathId, Paths, Presence};
 use crate::config::Thresholds;
 use crate::host::Process;
-use crate::model::{self, FrameId, Frames};
+use crate::model::{self, FrameId, Frames, ProcessId};
 use crate::report::{Endpoint, Frame, Group, Location, Rule, Statement, TreeNode};
 use crate::{Error, Options};
 
@@ -24,11 +26,14 @@ pub(crate) struct Summary<'a> {
     is_selected: HashSet<PathId>,
     /// The frames whose guard was seen to be held across an await.
     pub misused: HashSet<FrameId>,
+    /// What `--endpoint` asks for, and whether an endpoint has exactly that name.
+    wanted: Option<(&'a str, bool)>,
     totals: HashMap<Group, Nanos>,
-    pub first_start: Nanos,
-    last_end: Nanos,
-    /// The duration with all endpoints, whichever were asked for.
-    pub whole_run: Nanos,
+    whole_run_totals: HashMap<Group, Nanos>,
+    /// When each process served the endpoints that were asked for.
+    selected: Presence,
+    /// The same for all endpoints, whichever were asked for.
+    pub presence: Presence,
 }
 
 impl<'a> Summary<'a> {
@@ -41,18 +46,19 @@ impl<'a> Summary<'a> {
         let name = |id: &PathId| &*frames[paths[*id].frame].name;
         let roots = paths.iter().filter(|(_, path)| path.parent.is_none());
         let mut endpoints: Vec<PathId> = roots.map(|(id, _)| id).collect();
-        endpoints.sort_by_key(|id| (paths[*id].group, Reverse(paths[*id].critical), name(id)));
-        let period = |endpoints: &[PathId]| {
-            let chosen = || endpoints.iter().map(|id| &paths[*id]);
-            let first_start = chosen().map(|path| path.first_start).min().unwrap_or_default();
-            (first_start, chosen().map(|path| path.last_end).max().unwrap_or_default())
+        endpoints
+            .sort_by_key(|id| (paths[*id].group, Reverse(paths[*id].whole_run.critical), name(id)));
+        let presence_of = |endpoints: &[PathId]| {
+            let mut presence = Presence::default();
+            endpoints.iter().for_each(|id| presence.merge(&paths[*id].presence));
+            presence
         };
-        let (run_start, run_end) = period(&endpoints);
-        if let Some(wanted) = options.endpoint.as_deref().filter(|_| !endpoints.is_empty()) {
+        let presence = presence_of(&endpoints);
+        let is_exact = |wanted| endpoints.iter().any(|id| name(id) == wanted);
+        let filter = options.endpoint.as_deref().map(|wanted| (wanted, is_exact(wanted)));
+        if let Some((wanted, _)) = filter.filter(|_| !endpoints.is_empty()) {
             let known = endpoints.iter().take(8).map(|id| name(id).to_owned()).collect();
-            let is_exact = endpoints.iter().any(|id| name(id) == wanted);
-            endpoints
-                .retain(|id| if is_exact { name(id) == wanted } else { name(id).contains(wanted) });
+            endpoints.retain(|id| passes(filter, name(id)));
             if endpoints.is_empty() {
                 return Err(Error::NoSuchEndpoint {
                     wanted: crate::text::printable(wanted),
@@ -60,15 +66,16 @@ impl<'a> Summary<'a> {
                 });
             }
         }
-        let mut totals = HashMap::<Group, Nanos>::default();
+        let [mut totals, mut whole_run_totals]: [HashMap<Group, Nanos>; 2] = Default::default();
         for path in endpoints.iter().map(|id| &paths[*id]) {
             *totals.entry(path.group).or_default() += path.critical;
+            *whole_run_totals.entry(path.group).or_default() += path.whole_run.critical;
         }
-        let (first_start, last_end) = period(&endpoints);
         Ok(Self {
-            first_start,
-            last_end,
-            whole_run: run_end - run_start,
+            selected: presence_of(&endpoints),
+            presence,
+            whole_run_totals,
+            wanted: filter,
             is_selected: endpoints.iter().copied().collect(),
             misused: paths
                 .iter()
@@ -82,6 +89,11 @@ impl<'a> Summary<'a> {
             endpoints,
             totals,
         })
+    }
+
+    /// Whether the report is about an endpoint of this name.
+    pub fn is_asked_for(&self, endpoint: &str) -> bool {
+        passes(self.wanted, endpoint)
     }
 
     pub fn includes(&self, id: PathId) -> bool {
@@ -103,7 +115,8 @@ impl<'a> Summary<'a> {
         &self.frames[self.paths[id].frame]
     }
 
-    /// The sampled caller of a path, or the innermost span at or above it, that is in the user's own code.
+    /// The sampled caller of a path, or the innermost span at or above it, that is in the user's
+    /// own code.
     pub fn location(&self, id: PathId) -> Option<&'a Location> {
         let own = |id| {
             self.paths[id]
@@ -139,6 +152,17 @@ impl<'a> Summary<'a> {
         calls
     }
 
+    /// What its capture says of a process, if it has one.
+    pub fn process(&self, id: ProcessId) -> Option<&'a Process> {
+        self.processes.binary_search_by_key(&id, |it| it.id).ok().map(|at| &self.processes[at])
+    }
+
+    /// The share of a time that is estimated for the whole run. Shares in the report are these.
+    pub fn whole_run_share(&self, time: Nanos, group: Group) -> f64 {
+        time.share_of(self.whole_run_totals.get(&group).copied().unwrap_or_default())
+    }
+
+    /// The share of a recorded time in all that was recorded.
     pub fn share(&self, time: Nanos, group: Group) -> f64 {
         time.share_of(self.totals.get(&group).copied().unwrap_or_default())
     }
@@ -152,12 +176,17 @@ impl<'a> Summary<'a> {
         self.endpoints.iter().map(|id| self.paths[*id].count()).sum()
     }
 
-    pub fn duration(&self) -> Nanos {
-        self.last_end - self.first_start
+    pub fn first_start(&self) -> Nanos {
+        self.selected.start()
     }
 
-    pub fn per_second(&self, count: u64) -> f64 {
-        if self.duration() == Nanos::ZERO { 0.0 } else { count as f64 / self.duration().as_secs() }
+    pub fn duration(&self) -> Nanos {
+        self.selected.duration(self.selected.processes())
+    }
+
+    /// The rate of something, over the time in which the processes that have it were at work.
+    pub fn per_second(&self, count: f64, seen: &Presence) -> f64 {
+        self.selected.per_second(count, seen.processes())
     }
 
     pub fn endpoints(&self) -> Vec<Endpoint> {
@@ -168,10 +197,10 @@ impl<'a> Summary<'a> {
                 service: frame.service.clone(),
                 group: path.group,
                 count: path.count(),
-                per_second: self.per_second(path.count()),
+                per_second: self.per_second(path.whole_run.count, &path.presence),
                 errors: path.errors,
-                calls_per_request: path.calls.mean(path.count()),
-                share: self.share(path.critical, path.group),
+                calls_per_request: path.calls.mean(path.whole_run.count),
+                share: self.whole_run_share(path.whole_run.critical, path.group),
                 latency: path.durations.latency(),
                 tail: super::tail::tail(self, id),
             }
@@ -183,15 +212,16 @@ impl<'a> Summary<'a> {
         let merged = self.merge_by(|frame| frame.is_sql().then_some(&frame.name));
         let rows = merged.into_iter().map(|((text, group), sum)| {
             let count = sum.durations.count();
-            let requests: u64 = sum.endpoints.iter().map(|id| self.paths[*id].count()).sum();
+            let requests: f64 =
+                sum.endpoints.iter().map(|id| self.paths[*id].whole_run.count).sum();
             Statement {
                 text: text.clone(),
                 group,
                 count,
-                per_second: self.per_second(count),
-                calls_per_request: count as f64 / requests as f64,
+                per_second: self.per_second(sum.whole_run.count, &sum.presence),
+                calls_per_request: sum.whole_run.count / requests,
                 mean_rows: sum.mean(sum.rows),
-                share: self.share(sum.critical, group),
+                share: self.whole_run_share(sum.whole_run.critical, group),
                 latency: sum.durations.latency(),
             }
         });
@@ -205,8 +235,8 @@ impl<'a> Summary<'a> {
             service: service.clone(),
             group,
             count: sum.durations.count(),
-            share: self.share(sum.critical, group),
-            self_share: self.share(sum.own, group),
+            share: self.whole_run_share(sum.whole_run.critical, group),
+            self_share: self.whole_run_share(sum.whole_run.own, group),
             errors: sum.errors,
             mean_rows: sum.mean(sum.rows),
             mean_bytes: sum.mean(sum.bytes),
@@ -232,9 +262,11 @@ impl<'a> Summary<'a> {
             });
             let sum = &mut merged[place].1;
             // The time of a recursion is already in its outermost frame.
-            if self.paths.upwards(id).all(|above| place_of_path[above.index()] != Some(place)) {
-                sum.critical += path.critical;
-            }
+            let is_outermost =
+                self.paths.upwards(id).all(|above| place_of_path[above.index()] != Some(place));
+            let critical = if is_outermost { path.whole_run.critical } else { Nanos::ZERO };
+            sum.whole_run += Estimates { critical, ..path.whole_run };
+            sum.presence.merge(&path.presence);
             place_of_path[id.index()] = Some(place);
             sum.own += path.own;
             sum.durations.merge(&path.durations);
@@ -259,17 +291,19 @@ impl<'a> Summary<'a> {
                 kind: frame.kind(),
                 group: path.group,
                 count: path.count(),
-                share: self.share(path.critical, path.group),
-                self_share: self.share(path.own, path.group),
-                critical_ns: path.critical.0,
-                self_ns: path.own.0,
-                self_busy_ns: path.own_busy.0,
+                whole_run_count: path.whole_run.count,
+                share: self.whole_run_share(path.whole_run.critical, path.group),
+                self_share: self.whole_run_share(path.whole_run.own, path.group),
+                critical_ns: path.whole_run.critical.0,
+                self_ns: path.whole_run.own.0,
+                self_busy_ns: path.whole_run.own_busy.0,
                 finding: marks.get(&id).copied(),
             });
             let first = stack.len();
             stack.extend(&path.children);
-            stack[first..]
-                .sort_by_key(|id| (self.paths[*id].critical, Reverse(&self.frame(*id).name)));
+            stack[first..].sort_by_key(|id| {
+                (self.paths[*id].whole_run.critical, Reverse(&self.frame(*id).name))
+            });
         }
         nodes
     }
@@ -278,18 +312,25 @@ impl<'a> Summary<'a> {
 #[derive(Default)]
 struct Merged {
     durations: Distribution,
-    critical: Nanos,
+    whole_run: Estimates,
+    presence: Presence,
     own: Nanos,
     rows: Option<u64>,
     bytes: Option<u64>,
     errors: u64,
-    endpoints: HashSet<PathId>,
+    endpoints: BTreeSet<PathId>,
 }
 
 impl Merged {
     fn mean(&self, total: Option<u64>) -> Option<f64> {
         Some(total? as f64 / self.durations.count() as f64)
     }
+}
+
+fn passes(wanted: Option<(&str, bool)>, name: &str) -> bool {
+    wanted.is_none_or(
+        |(wanted, is_exact)| if is_exact { name == wanted } else { name.contains(wanted) },
+    )
 }
 
 fn by_share<T>(mut rows: Vec<T>, share: impl Fn(&T) -> f64) -> Vec<T> {

@@ -8,6 +8,7 @@ use std::ops::Range;
 use spanscope_format::Nanos;
 
 use super::{PathId, Summary};
+use crate::model::Weight;
 use crate::report::{Tail, TailCause};
 
 const MIN_REQUESTS: u64 = 20;
@@ -30,7 +31,7 @@ impl Band {
 #[derive(Clone, Copy, Debug)]
 struct Sum {
     band: Band,
-    spans: u64,
+    spans: f64,
     own: Nanos,
 }
 
@@ -40,25 +41,25 @@ pub(crate) struct Bands(Vec<Sum>);
 
 impl Bands {
     #[inline]
-    pub fn add(&mut self, band: Band, own: Nanos) {
+    pub fn add(&mut self, band: Band, own: Nanos, weight: Weight) {
         let at = self.0.binary_search_by_key(&band, |sum| sum.band).unwrap_or_else(|at| {
-            self.0.insert(at, Sum { band, spans: 0, own: Nanos::ZERO });
+            self.0.insert(at, Sum { band, spans: 0.0, own: Nanos::ZERO });
             at
         });
-        self.0[at].spans += 1;
-        self.0[at].own += own;
+        self.0[at].spans += weight.get();
+        self.0[at].own += weight.times(own);
     }
 
     /// For an endpoint, how much one request of each band counts in the mean of those whose rank is
     /// in `ranks`.
     fn weights(&self, ranks: Range<f64>) -> Vec<(Band, f64)> {
-        let total = self.0.iter().map(|sum| sum.spans).sum::<u64>() as f64;
+        let total = self.0.iter().map(|sum| sum.spans).sum::<f64>();
         let mut reached = 0.0;
         let weigh = |sum: &Sum| {
             let from = reached;
-            reached += sum.spans as f64 / total;
+            reached += sum.spans / total;
             let inside = (f64::min(reached, ranks.end) - f64::max(from, ranks.start)).max(0.0);
-            (sum.band, inside / (ranks.end - ranks.start) / sum.spans as f64)
+            (sum.band, inside / (ranks.end - ranks.start) / sum.spans)
         };
         self.0.iter().map(weigh).filter(|(_, weight)| *weight > 0.0).collect()
     }
@@ -67,9 +68,7 @@ impl Bands {
     fn mean(&self, weights: &[(Band, f64)]) -> (f64, f64) {
         weights.iter().fold((0.0, 0.0), |(millis, spans), (band, weight)| {
             match self.0.binary_search_by_key(band, |sum| sum.band).map(|at| self.0[at]) {
-                Ok(sum) => {
-                    (millis + sum.own.as_millis() * weight, spans + sum.spans as f64 * weight)
-                }
+                Ok(sum) => (millis + sum.own.as_millis() * weight, spans + sum.spans * weight),
                 Err(_) => (millis, spans),
             }
         })

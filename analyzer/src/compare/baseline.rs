@@ -1,9 +1,11 @@
 //! What is kept of a run to compare another with. Saved reports hold it, so every later release must
 //! read it: add fields with a default, and change nothing else.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize};
+use spanscope_format::Nanos;
 
 use super::noise::{Estimate, Z};
 use crate::aggregate::Summary;
@@ -20,6 +22,20 @@ pub struct Baseline {
     pub endpoints: Vec<Profile>,
     /// Every candidate of every rule, so that one that was masked or small is not taken for new.
     pub causes: Vec<Cause>,
+    /// Requests that had not ended when the recording did. They are in no percentile.
+    #[serde(default)]
+    pub unanswered: Vec<Unanswered>,
+}
+
+/// The requests of one endpoint that had not ended when the recording did.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct Unanswered {
+    #[serde(deserialize_with = "safe")]
+    pub endpoint: Arc<str>,
+    pub count: u64,
+    /// At least half of them had waited for this long.
+    pub median_age_ms: f64,
 }
 
 /// One endpoint.
@@ -135,14 +151,14 @@ impl Baseline {
         let trees = tree.chunk_by(|_, next| next.depth > 0);
         let profile = |(id, nodes): (&_, &[TreeNode])| {
             let (path, frame) = (&summary.paths[*id], summary.frame(*id));
-            let count = path.count();
+            let (count, requests) = (path.count(), path.whole_run.count);
             let node = |node: &TreeNode| Node {
                 depth: node.depth,
                 name: node.name.clone(),
-                count: node.count as f64 / count as f64,
-                self_ms: node.self_ns as f64 / 1e6 / count as f64,
+                count: node.whole_run_count / requests,
+                self_ms: node.self_ns as f64 / 1e6 / requests,
             };
-            let rate = summary.per_second(count);
+            let rate = summary.per_second(requests, &path.presence);
             Profile {
                 name: frame.name.clone(),
                 service: frame.service.clone(),
@@ -152,10 +168,10 @@ impl Baseline {
                 p50_ms: Estimate::of_percentile(&path.durations, 0.5),
                 p99_ms: Estimate::of_percentile(&path.durations, 0.99),
                 calls_per_request: Estimate::around(
-                    path.calls.mean(count),
-                    Z * path.calls.error(count),
+                    path.calls.mean(requests),
+                    Z * path.calls.error(requests, count),
                 ),
-                errors: Estimate::of_fraction(path.errors, count),
+                errors: Estimate::of_fraction(path.whole_run.errors / requests, count),
                 nodes: nodes.iter().map(node).collect(),
             }
         };
@@ -163,8 +179,25 @@ impl Baseline {
             version: VERSION,
             endpoints: summary.endpoints.iter().zip(trees).map(profile).collect(),
             causes,
+            unanswered: unanswered(summary),
         }
     }
+}
+
+fn unanswered(summary: &Summary<'_>) -> Vec<Unanswered> {
+    let mut ages = BTreeMap::<&Arc<str>, Vec<Nanos>>::new();
+    for (frame, age) in summary.processes.iter().flat_map(|process| &process.unfinished.requests) {
+        let name = &summary.frames[*frame].name;
+        if summary.is_asked_for(name) {
+            ages.entry(name).or_default().push(*age);
+        }
+    }
+    let of_endpoint = |(name, mut ages): (&Arc<str>, Vec<Nanos>)| {
+        ages.sort_unstable();
+        let median_age_ms = ages[ages.len() / 2].as_millis();
+        Unanswered { endpoint: name.clone(), count: ages.len() as u64, median_age_ms }
+    };
+    ages.into_iter().map(of_endpoint).collect()
 }
 
 impl Cause {

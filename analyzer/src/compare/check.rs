@@ -5,10 +5,10 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::causes::{Known, is_loop};
-use super::{Baseline, Cause, Diff, Direction, EndpointDiff, Standing};
+use super::{Baseline, Cause, Diff, Direction, EndpointDiff, Standing, Unanswered};
 use crate::config::{Budget, Config};
 use crate::report::Rule;
-use crate::text::{duration, mean, percent, printable};
+use crate::text::{counted, duration, mean, percent, printable};
 
 /// How many more calls make a known loop worse.
 const LOOP_GROWTH: f64 = 1.2;
@@ -42,6 +42,13 @@ pub fn check(run: &Baseline, baseline: Option<&Baseline>, config: &Config) -> Ve
     }
     let mut breaches =
         Vec::from_iter(config.budget.iter().flat_map(|budget| over_budget(run, budget)));
+    // A request that hangs is in no percentile, so neither a budget nor a baseline would notice it.
+    let stalled =
+        run.causes.iter().filter(|it| it.rule == Rule::Stalled && it.standing == Standing::Shown);
+    let is_checked = |cause: &&Cause| {
+        baseline.is_some() || config.budget.iter().any(|budget| applies(budget, &cause.endpoint))
+    };
+    breaches.extend(stalled.filter(is_checked).map(|cause| Breach::of("spans", cause)));
     if let Some(baseline) = baseline {
         let diff = Diff::new(baseline, run, &config.thresholds);
         if diff.endpoints.is_empty() {
@@ -57,16 +64,24 @@ pub fn check(run: &Baseline, baseline: Option<&Baseline>, config: &Config) -> Ve
             let [before, after] = [errors.before, errors.after].map(percent);
             breaches.push(Breach::new(format!("errors of {name} rose from {before} to {after}")));
         }
-        // Something is always the largest, so a fix makes new hotspots.
-        let new = diff.findings.new.iter().filter(|cause| cause.rule != Rule::Hotspot);
+        // Something is always the largest, so a fix makes new hotspots. Stalls are listed above.
+        let new = diff
+            .findings
+            .new
+            .iter()
+            .filter(|cause| !matches!(cause.rule, Rule::Hotspot | Rule::Stalled));
         breaches.extend(new.map(|cause| Breach::of("new", cause)));
         breaches.extend(longer_loops(run, baseline, &diff));
     }
     breaches
 }
 
+fn applies(budget: &Budget, endpoint: &str) -> bool {
+    budget.endpoint.as_deref().is_none_or(|wanted| wanted == endpoint)
+}
+
 fn over_budget(run: &Baseline, budget: &Budget) -> Vec<Breach> {
-    let applies = |name: &str| budget.endpoint.as_deref().is_none_or(|wanted| wanted == name);
+    let applies = |name: &str| applies(budget, name);
     let endpoints = || run.endpoints.iter().filter(|it| applies(&it.name));
     if let (Some(wanted), None) = (&budget.endpoint, endpoints().next()) {
         let known = Vec::from_iter(run.endpoints.iter().take(8).map(|it| &*it.name)).join(", ");
@@ -98,13 +113,35 @@ fn over_budget(run: &Baseline, budget: &Budget) -> Vec<Breach> {
             }));
         }
     }
+    let unanswered = run.unanswered.iter().filter(|it| applies(&it.endpoint));
+    breaches.extend(unanswered.filter_map(|it| overdue(it, run, budget)));
     let is_forbidden = |it: &&Cause| {
         let least = if is_loop(it.rule) { Standing::Small } else { Standing::Shown };
-        it.standing >= least && budget.forbid.contains(&it.rule) && applies(&it.endpoint)
+        it.standing >= least
+            && it.rule != Rule::Stalled
+            && budget.forbid.contains(&it.rule)
+            && applies(&it.endpoint)
     };
     breaches
         .extend(run.causes.iter().filter(is_forbidden).map(|cause| Breach::of("forbidden", cause)));
     breaches
+}
+
+/// Requests that never ended break a latency budget if enough of them were already over it.
+fn overdue(unanswered: &Unanswered, run: &Baseline, budget: &Budget) -> Option<Breach> {
+    let Unanswered { endpoint, count, median_age_ms } = unanswered;
+    let answered = run.endpoints.iter().filter(|it| it.name == *endpoint).map(|it| it.count as f64);
+    let late = count.div_ceil(2) as f64 / (*count as f64 + answered.sum::<f64>());
+    let limits = [("p50", budget.p50_ms, 0.5), ("p99", budget.p99_ms, 0.01)];
+    limits.into_iter().find_map(|(figure, limit, may_be_over)| {
+        let limit = limit.filter(|limit| *median_age_ms > limit.0 && late > may_be_over)?;
+        Some(Breach::new(format!(
+            "{} of {endpoint} had not ended after {}, over its {figure} budget of {}",
+            counted(*count, "request"),
+            duration(*median_age_ms),
+            duration(limit.0)
+        )))
+    })
 }
 
 fn slowdown(endpoint: &EndpointDiff) -> Option<Breach> {

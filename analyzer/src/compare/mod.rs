@@ -14,7 +14,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use serde::Serialize;
 
-pub use self::baseline::{Baseline, BaselineError, Cause, Node, Profile, Standing};
+pub use self::baseline::{Baseline, BaselineError, Cause, Node, Profile, Standing, Unanswered};
 pub use self::causes::Findings;
 pub use self::check::{Breach, check};
 pub use self::identity::identity;

@@ -24,9 +24,8 @@ impl Estimate {
         Self { value, low: value - margin, high: value + margin }
     }
 
-    pub(super) fn of_fraction(part: u64, whole: u64) -> Self {
-        let value = part as f64 / whole as f64;
-        Self::around(value, Z * (value * (1.0 - value) / whole as f64).sqrt())
+    pub(super) fn of_fraction(value: f64, samples: u64) -> Self {
+        Self::around(value, Z * (value * (1.0 - value) / samples as f64).sqrt())
     }
 
     /// The number of samples below a percentile is binomial, whatever their distribution.

@@ -9,7 +9,7 @@ use spanscope_format::{GaugeSample, Nanos, ProcessSample, RuntimeSample};
 
 pub(crate) use self::runtime::Runtime;
 pub(crate) use self::series::Series;
-use crate::model::{FrameId, Span};
+use crate::model::{FrameId, ProcessId, Span};
 use crate::report::{Executor, Queue, Resources};
 use crate::text::printable;
 
@@ -20,6 +20,7 @@ const MAX_GAUGES: usize = 1_000;
 /// One recorded process.
 #[derive(Debug, Default)]
 pub(crate) struct Process {
+    pub id: ProcessId,
     pub name: String,
     pub runtimes: BTreeMap<u32, Runtime>,
     /// Each with its capacity.
@@ -29,12 +30,20 @@ pub(crate) struct Process {
     /// In thousandths of a core.
     cpu: Series,
     last_sample: Option<ProcessSample>,
-    pub unfinished: Vec<Unfinished>,
+    pub unfinished: Unfinished,
 }
 
-/// A span that was still waiting or running when the recording ended, with no such span in it.
-#[derive(Debug)]
+/// What a process had not finished when its recording ended.
+#[derive(Debug, Default)]
 pub(crate) struct Unfinished {
+    /// The frame and age of each request.
+    pub requests: Vec<(FrameId, Nanos)>,
+    pub waiting: Vec<Waiting>,
+}
+
+/// A span that had been waiting or running for long, with no such span in it.
+#[derive(Debug)]
+pub(crate) struct Waiting {
     /// From the outermost span down to it.
     pub frames: Vec<FrameId>,
     pub start: Nanos,
@@ -42,8 +51,8 @@ pub(crate) struct Unfinished {
 }
 
 impl Process {
-    pub fn named(name: String) -> Self {
-        Self { name, ..Self::default() }
+    pub fn new(id: ProcessId, name: String) -> Self {
+        Self { id, name, ..Self::default() }
     }
 
     pub fn add_runtime_sample(&mut self, sample: &RuntimeSample, origin: Nanos) {
@@ -69,6 +78,11 @@ impl Process {
                 ((sample.cpu - last.cpu).share_of(sample.at - last.at) * 1e3) as u64,
             );
         }
+    }
+
+    /// The longest that a probe waited on any of its runtimes.
+    pub fn longest_delay(&self) -> Nanos {
+        Nanos(self.runtimes.values().map(|runtime| runtime.delays.max()).max().unwrap_or(0))
     }
 
     /// The CPU time that it used, if that is known.

@@ -6,9 +6,10 @@ use std::num::NonZeroU64;
 use foldhash::HashMap;
 use spanscope_format::Nanos;
 
+use super::copies::{Fingerprint, SEEN_BEFORE};
 use crate::InputProblem;
 use crate::analysis::Analysis;
-use crate::model::{Clocked, Span};
+use crate::model::{Clocked, ProcessId, Span};
 use crate::text::counted;
 use crate::timeline::{Linked, Orphans, Sink, State};
 
@@ -49,6 +50,10 @@ pub(super) fn read(
         .map(|(stack, time)| (stack.split(';').map(str::trim).collect(), *time))
         .collect();
     stacks.sort_unstable();
+    if !analysis.copies().is_new(Fingerprint::of(&stacks)) {
+        analysis.warn(name, SEEN_BEFORE.to_owned());
+        return Ok(());
+    }
 
     // Laid end to end in this order, the stacks that share a frame are side by side.
     analysis.set_origin(Nanos::ZERO);
@@ -63,6 +68,7 @@ pub(super) fn read(
             let (name, file, line) = with_place(frame);
             let span = Span {
                 frame: analysis.frames().plain(name, None, file, line),
+                process: ProcessId::FOLDED,
                 start: now,
                 clocked: Clocked::Entered,
                 ..Span::default()

@@ -1,6 +1,7 @@
 //! Importers. Each turns one format into linked spans for the assembler.
 
 mod capture;
+mod copies;
 mod folded;
 pub(crate) mod traces;
 
@@ -9,6 +10,7 @@ use std::io::{BufReader, Cursor, Read};
 use flate2::read::MultiGzDecoder;
 use spanscope_format::MAGIC;
 
+pub(crate) use self::copies::Copies;
 use crate::InputProblem;
 use crate::analysis::Analysis;
 

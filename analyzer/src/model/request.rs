@@ -2,7 +2,7 @@ use std::ops::{Index, Range};
 
 use spanscope_format::Nanos;
 
-use super::{Frames, Span, covered};
+use super::{Frames, ProcessId, Span, Weight, covered};
 
 /// A span's place in its [`Request`].
 pub(crate) type NodeId = usize;
@@ -74,6 +74,14 @@ impl Request {
 
     pub fn duration(&self) -> Nanos {
         self[Self::ROOT].duration()
+    }
+
+    pub fn process(&self) -> ProcessId {
+        self[Self::ROOT].process
+    }
+
+    pub fn weight(&self) -> Weight {
+        self[Self::ROOT].weight
     }
 
     pub fn parent(&self, id: NodeId) -> Option<NodeId> {

@@ -2,7 +2,7 @@ use std::sync::{Arc, OnceLock};
 
 use spanscope_format::{Args, Details, Driver, Nanos, StackId};
 
-use super::{FrameId, Resolution};
+use super::{FrameId, ProcessId, Resolution, Weight};
 use crate::aggregate::Waterfall;
 use crate::text::printable;
 
@@ -34,6 +34,7 @@ pub(crate) struct Stack {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Span {
     pub frame: FrameId,
+    pub process: ProcessId,
     pub start: Nanos,
     pub end: Nanos,
     pub resolution: Resolution,
@@ -71,6 +72,8 @@ pub(crate) struct Span {
     pub goes_on: bool,
     /// A trace id, or fields kept in clear.
     pub note: Option<Arc<String>>,
+    /// Of a root.
+    pub weight: Weight,
     /// Of a root. It is filled in only if something keeps the root as its example.
     pub waterfall: Option<Arc<OnceLock<Waterfall>>>,
 }
@@ -162,12 +165,12 @@ impl Span {
         }
     }
 
-    pub fn add_details(&mut self, details: &Details, process: u16) {
+    pub fn add_details(&mut self, details: &Details) {
         let narrow = |number: u64| u32::try_from(number).unwrap_or(u32::MAX);
         self.failed |= details.failed;
         self.rows = details.rows.map(narrow).or(self.rows);
         self.bytes = details.bytes.map(narrow).or(self.bytes);
-        self.stack = details.stack.map(|id| Stack { process, id }).or(self.stack);
+        self.stack = details.stack.map(|id| Stack { process: self.process.0, id }).or(self.stack);
         self.batch = details.batch.map_or(self.batch, narrow);
         self.wants_one_row |= details.limit == Some(1);
         self.offset = details.offset.map(narrow).or(self.offset);

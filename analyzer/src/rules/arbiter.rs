@@ -16,7 +16,7 @@ const MIN_SHARE: f64 = 0.000_5;
 
 pub(super) fn decide(mut candidates: Vec<Candidate>, summary: &Summary<'_>, all: bool) -> Verdict {
     for it in &mut candidates {
-        it.is_significant &= summary.share(it.time(), summary.paths[it.anchor].group) >= MIN_SHARE;
+        it.is_significant &= it.share(summary) >= MIN_SHARE;
     }
     candidates.retain(|it| summary.includes(it.anchor) && it.is_trusted(summary));
     candidates.sort_by_cached_key(|it| {

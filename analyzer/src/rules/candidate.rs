@@ -4,7 +4,7 @@ use spanscope_format::{Nanos, Protocol};
 
 use super::is_costly;
 
-use crate::aggregate::{PathId, Summary};
+use crate::aggregate::{PathId, Summary, in_proportion};
 use crate::compare::{Cause, Standing};
 use crate::config::Share;
 use crate::model::Span;
@@ -91,7 +91,20 @@ impl Candidate {
     }
 
     pub fn endpoint_share(&self, summary: &Summary<'_>) -> f64 {
-        self.time().share_of(summary.endpoint(self.anchor).critical)
+        self.whole_run_time(summary).share_of(summary.endpoint(self.anchor).whole_run.critical)
+    }
+
+    /// Of all requests, or of all jobs.
+    pub fn share(&self, summary: &Summary<'_>) -> f64 {
+        summary.whole_run_share(self.whole_run_time(summary), summary.paths[self.anchor].group)
+    }
+
+    fn whole_run_time(&self, summary: &Summary<'_>) -> Nanos {
+        let claims =
+            self.claims.iter().map(|&(id, time)| summary.paths[id].critical_in_whole_run(time));
+        let own =
+            self.own_claims.iter().map(|&(id, time)| summary.paths[id].own_in_whole_run(time));
+        claims.chain(own).sum()
     }
 
     pub fn time(&self) -> Nanos {
@@ -166,18 +179,22 @@ impl Candidate {
         let location = self.location(summary).cloned();
         let (advice, waterfall) =
             (self.advice(summary), self.waterfall(summary).unwrap_or_default());
+        let per_request = |time: Nanos| time.as_millis() / endpoint.whole_run.count;
+        let saving = self
+            .saving
+            .map(|saving| in_proportion(saving, self.time(), self.whole_run_time(summary)));
         Finding {
             rule: self.rule,
             group: Some(endpoint.group),
             endpoint: call_path[0].clone(),
             subject: self.subjects.join("; "),
-            share: summary.share(self.time(), endpoint.group),
+            share: self.share(summary),
             endpoint_share: self.endpoint_share(summary),
-            endpoint_mean_ms: endpoint.critical.as_millis() / endpoint.count() as f64,
+            endpoint_mean_ms: per_request(endpoint.whole_run.critical),
             subjects: self.subjects,
             requests: self.requests,
             calls_per_request: self.calls as f64 / self.requests.max(1) as f64,
-            saving_ms: self.saving.map(|saving| saving.as_millis() / endpoint.count() as f64),
+            saving_ms: saving.map(per_request),
             saving_is_upper_bound: self.saving_is_upper_bound,
             confidence: self.confidence,
             confidence_reason: self.confidence_reason.to_owned(),
@@ -191,7 +208,7 @@ impl Candidate {
             concurrency: self.concurrency,
             items_per_second: self.items_per_second,
             example: Some(Example {
-                at_ms: (self.example.start - summary.first_start).as_millis(),
+                at_ms: (self.example.start - summary.first_start()).as_millis(),
                 duration_ms: self.example.duration().as_millis(),
                 is_slice: !self.example.is_whole(),
                 note: self.example.note.as_deref().cloned(),

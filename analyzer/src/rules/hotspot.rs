@@ -46,7 +46,7 @@ fn candidate(
     let (anchor, _) = *own_claims.iter().max_by_key(|(_, time)| *time)?;
     let time: Nanos = own_claims.iter().map(|(_, time)| *time).sum();
     let endpoint = summary.endpoint(anchor);
-    let share = time.share_of(endpoint.critical);
+    let share = summary.paths[anchor].own_in_whole_run(time).share_of(endpoint.whole_run.critical);
     if share < MIN_SHARE.min(summary.thresholds.hotspot_share.0) {
         return None;
     }
@@ -120,7 +120,8 @@ fn candidate(
         is_significant: share >= summary.thresholds.hotspot_share.0
             && !is_a_trifle
             && time > TRIP * statements
-            && summary.share(time, endpoint.group) >= SIGNIFICANT_OVERALL_SHARE,
+            && summary.whole_run_share(path.own_in_whole_run(time), endpoint.group)
+                >= SIGNIFICANT_OVERALL_SHARE,
         own_claims,
         ..Candidate::new(Rule::Hotspot, anchor, confidence, reason)
     })

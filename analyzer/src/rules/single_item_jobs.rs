@@ -11,7 +11,7 @@ use spanscope_format::{Driver, Nanos};
 use super::candidate::Candidate;
 use super::{Observed, TRIP};
 use crate::aggregate::{PathId, Summary};
-use crate::model::{Effect, Request, Role, has_word};
+use crate::model::{Effect, ProcessId, Request, Role, has_word};
 use crate::report::{Confidence, Rule};
 use crate::sql::batched_statements;
 use crate::text::{count, mean};
@@ -24,6 +24,7 @@ const ITEM_WORDS: &[&str] = &["entry", "event", "item", "message", "record", "ro
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Job {
+    process: ProcessId,
     driver: Driver,
     start: Nanos,
     end: Nanos,
@@ -63,6 +64,7 @@ impl SingleItemJobs {
             && calls().any(|(_, shape)| shape.effect == Effect::Write)
         {
             jobs.single.push(Job {
+                process: root.process,
                 driver: root.driver,
                 start: root.start,
                 end: root.end,
@@ -83,13 +85,15 @@ impl Jobs {
         let mut jobs = self.single.clone();
         jobs.sort_unstable();
         // A task per job says nothing of who the worker is.
-        if jobs.chunk_by(|a, b| a.driver == b.driver).count() * 2 > jobs.len() {
+        if jobs.chunk_by(|a, b| (a.process, a.driver) == (b.process, b.driver)).count() * 2
+            > jobs.len()
+        {
             jobs.iter_mut().for_each(|job| job.driver = Driver::default());
             jobs.sort_unstable();
         }
         let periods = jobs.windows(2).filter_map(|pair| {
             let [job, next] = [pair[0], pair[1]];
-            let follows = job.driver == next.driver
+            let follows = (job.process, job.driver) == (next.process, next.driver)
                 && next.start + next.play >= job.end
                 && next.start - job.end - job.play <= job.end - job.start;
             follows.then_some(next.start - job.start)

@@ -53,13 +53,10 @@ pub(super) fn fit(
             let spans = || calls.iter().map(|at| &fitter.forest.spans[*at].span);
             let start = spans().map(|call| call.start).min().unwrap_or_default();
             let end = spans().map(|call| call.end).max().unwrap_or_default();
-            let (clocked, note) =
-                spans().next().map(|call| (call.clocked, call.note.clone())).unzip();
-            let clocked = clocked
-                .filter(|known| *known == Clocked::Imported)
-                .unwrap_or(Clocked::NeverEntered);
-            let stand_in =
-                Span { frame, start, end, clocked, note: note.flatten(), ..Span::default() };
+            let Span { clocked, note, process, .. } = spans().next().cloned().unwrap_or_default();
+            let clocked =
+                if clocked == Clocked::Imported { clocked } else { Clocked::NeverEntered };
+            let stand_in = Span { frame, process, start, end, clocked, note, ..Span::default() };
             fitter.spans.push((stand_in, 0));
             fitter.origins.push(Origin { at: None, shift: 0, was_cut: false });
             for at in calls {

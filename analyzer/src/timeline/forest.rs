@@ -29,6 +29,8 @@ pub(crate) struct Linked {
     pub is_detached: bool,
     /// Requests were found below it, so it is none itself.
     pub holds_requests: bool,
+    /// It has not finished, and so far is shorter than one of its kind that has.
+    pub would_pass_for_quick: bool,
     /// It is the root of a job that is handed on in slices, and those reach this far.
     pub sliced_until: Option<NonZeroU64>,
 }
@@ -47,6 +49,7 @@ impl Linked {
             state,
             is_detached: false,
             holds_requests: false,
+            would_pass_for_quick: false,
             sliced_until: None,
         }
     }

@@ -8,6 +8,7 @@ mod forest;
 mod line_up;
 mod loose;
 mod replay;
+mod sampling;
 mod stages;
 mod streams;
 #[cfg(test)]
@@ -19,5 +20,6 @@ pub(crate) use assembler::{Assembler, Orphans, Sink};
 pub(crate) use critical_path::Timing;
 pub(crate) use forest::{Linked, State};
 pub(crate) use replay::saving;
+pub(crate) use sampling::Sampling;
 pub(crate) use stages::mark_stages;
 pub(crate) use streams::cut_streams;

@@ -26,7 +26,8 @@ pub(super) fn insert(spans: &mut Vec<(Span, usize)>, frames: &mut Frames) {
         } else {
             start = start.max(spans[parent].0.start);
         }
-        spans.push((Span { frame, start, end, ..Span::default() }, parent));
+        let process = spans[at].0.process;
+        spans.push((Span { frame, process, start, end, ..Span::default() }, parent));
     }
 }
 

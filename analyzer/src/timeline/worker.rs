@@ -3,8 +3,9 @@
 use foldhash::HashMap;
 use spanscope_format::Nanos;
 
+use super::Sampling;
 use super::forest::Forest;
-use crate::model::{Clocked, Frames, Role, Span, covered, has_word};
+use crate::model::{Clocked, Frames, Role, Span, has_word};
 
 const MIN_JOBS: usize = 5;
 /// A span that is only idle must last this long to be taken for a loop.
@@ -14,14 +15,21 @@ const MAX_NESTING: usize = 4;
 const LOOP_WORDS: &[&str] = &["consumer", "listen", "loop", "main", "scheduler", "serve", "worker"];
 
 /// `recorded` is how long the input has lasted.
-pub(super) fn is_worker_loop(forest: &Forest, frames: &Frames, at: usize, recorded: Nanos) -> bool {
-    Candidates { forest, frames, recorded }.holds_jobs(at, MAX_NESTING, false)
+pub(super) fn is_worker_loop(
+    forest: &Forest,
+    frames: &Frames,
+    at: usize,
+    recorded: Nanos,
+    sampling: Sampling,
+) -> bool {
+    Candidates { forest, frames, recorded, sampling }.holds_jobs(at, MAX_NESTING, false)
 }
 
 struct Candidates<'a> {
     forest: &'a Forest,
     frames: &'a Frames,
     recorded: Nanos,
+    sampling: Sampling,
 }
 
 impl Candidates<'_> {
@@ -58,8 +66,7 @@ impl Candidates<'_> {
             return false;
         }
         children.sort_by_key(|child| child.start);
-        let outside = span.duration() - covered(children.iter().copied());
-        let is_mostly_outside = outside * 2 > span.duration();
+        let is_mostly_outside = self.sampling.occupancy(span, &children) < 0.5;
         if is_named {
             // Back-to-back jobs of a call or two are the turns of one loop, and are seen as that.
             return is_mostly_outside || self.forest.subtree(at).len() > children.len() + 3 * jobs;

@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use crate::Sandbox;
+use crate::{Sandbox, column, findings};
 
 /// Gives the start and duration that a tracer reports for a true start and end.
 type Clock = fn(u64, u64) -> (u64, u64);
@@ -62,10 +62,6 @@ fn report(clock: Clock, spans: &[Timed]) -> Value {
     sandbox.json(&["t.json"])
 }
 
-fn column<'a>(rows: &'a Value, field: &str) -> Vec<&'a Value> {
-    rows.as_array().unwrap().iter().map(|row| &row[field]).collect()
-}
-
 #[test]
 fn children_do_not_outlive_a_request_by_rounding() {
     let spans = request([lookup(1, 400, 1_900)]);
@@ -109,9 +105,7 @@ fn calls_are_joined_only_if_the_clock_shows_that_they_wait_for_each_other() {
     let saving = |second_start, length| {
         let call = |table, start| (format!("SELECT a FROM {table}"), start, start + length);
         let report = report(NODE, &request([call("users", 200), call("plans", second_start)]));
-        let findings = report["findings"].as_array().unwrap();
-        let finding = findings.iter().find(|it| it["rule"] == "serial-calls")?;
-        finding["saving_ms"].as_f64()
+        findings(&report, "serial-calls").first()?["saving_ms"].as_f64()
     };
     assert_eq!([saving(20_620, 20_400), saving(201, 100)], [Some(20.4), None]);
 }

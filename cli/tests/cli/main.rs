@@ -1,5 +1,6 @@
 //! Runs the `spanscope` binary as a user would.
 
+mod capture;
 mod clocks;
 mod compare;
 mod config;
@@ -10,13 +11,16 @@ mod input;
 #[cfg(unix)]
 mod listen;
 mod planted;
+mod processes;
 mod report;
 #[cfg(unix)]
 mod run;
+mod sampling;
 mod secrets;
 mod statuses;
 mod traces;
 mod words;
+mod unfinished;
 
 use std::path::PathBuf;
 use std::process::{Command, Output};
@@ -86,6 +90,16 @@ impl Sandbox {
         );
         message
     }
+}
+
+/// One field of each row of a JSON report's table.
+fn column<'a>(rows: &'a Value, field: &str) -> Vec<&'a Value> {
+    rows.as_array().unwrap().iter().map(|row| &row[field]).collect()
+}
+
+/// The findings of one rule in a JSON report.
+fn findings<'a>(report: &'a Value, rule: &str) -> Vec<&'a Value> {
+    report["findings"].as_array().unwrap().iter().filter(|it| it["rule"] == rule).collect()
 }
 
 /// A Jaeger span. Parent 0 is none, and times are in milliseconds.

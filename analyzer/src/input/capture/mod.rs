@@ -15,10 +15,12 @@ use spanscope_format::{
 use self::labels::{LabelId, Labels};
 use self::losses::Losses;
 use self::unfinished::Pending;
+use super::copies::{Fingerprint, SEEN_BEFORE};
 use crate::InputProblem;
 use crate::analysis::Analysis;
-use crate::model::{Clocked, FrameId, Role, Span, Wait};
-use crate::timeline::{Assembler, Linked, Orphans, Sink, State};
+use crate::host::Unfinished;
+use crate::model::{Clocked, FrameId, ProcessId, Role, Span, Wait, Weight};
+use crate::timeline::{Assembler, Linked, Orphans, Sampling, Sink, State};
 
 /// Statements that follow one another this closely, on average, may have queued for a connection.
 const CROWDED_INTERVAL: Nanos = Nanos::micros(350);
@@ -35,16 +37,25 @@ pub(super) fn read(
     let mut reader = ChunkReader::open(source)?;
     let mut capture = Capture::new(name, analysis);
     while let Some(mut chunk) = reader.next_chunk()? {
+        let fingerprint = Fingerprint::of(&chunk);
         let Some(Some(Record::Progress(progress))) = chunk.next() else {
             capture.losses.unreadable_chunks += 1;
             continue;
         };
         // Captures that were joined with `cat` reuse each other's ids.
-        if capture.progress.as_ref().is_some_and(|known| known.origin != progress.origin) {
+        let begins_anew = capture.fingerprint == Some(fingerprint)
+            || capture.progress.as_ref().is_some_and(|known| known.origin != progress.origin);
+        if begins_anew {
             capture.finish(0, analysis);
             capture = Capture::new(name, analysis);
         }
-        if capture.read_chunk(progress, chunk, analysis).is_none() {
+        if capture.fingerprint.is_none() {
+            capture.fingerprint = Some(fingerprint);
+            capture.read_before = analysis.copies().read_so_far(fingerprint);
+        }
+        if capture.read_before.as_ref().is_some_and(|read| progress.until <= read.until) {
+            capture.progress = Some(progress);
+        } else if capture.read_chunk(progress, chunk, analysis).is_none() {
             capture.losses.unreadable_chunks += 1;
         }
     }
@@ -54,7 +65,12 @@ pub(super) fn read(
 
 struct Capture {
     name: String,
-    process: u16,
+    process: ProcessId,
+    fingerprint: Option<Fingerprint>,
+    /// How far a copy of it has been read already.
+    read_before: Option<Progress>,
+    /// The chance with which a request was recorded, if the capture says.
+    sampling: Option<f64>,
     assembler: Assembler,
     progress: Option<Progress>,
     sites: HashMap<SiteId, FrameId>,
@@ -75,6 +91,9 @@ impl Capture {
         Self {
             name: name.to_owned(),
             process: analysis.begin_process(name),
+            fingerprint: None,
+            read_before: None,
+            sampling: None,
             assembler: analysis.assembler(Orphans::Unfinished),
             progress: None,
             sites: HashMap::default(),
@@ -96,13 +115,12 @@ impl Capture {
         chunk: Chunk<'_>,
         analysis: &mut Analysis,
     ) -> Option<()> {
-        let origin = progress.origin;
+        let (origin, now) = (progress.origin, progress.origin + progress.until);
         let reached = self.progress.as_ref().map_or(Nanos::ZERO, |known| known.until);
         if progress.since > reached {
             self.losses.lost.push(origin + reached..origin + progress.since);
         }
         analysis.set_origin(origin);
-        self.pending.advance(progress.since);
         self.progress = Some(progress);
         self.losses.notices.clear();
         self.labels.trim(self.fields.values_mut().map(|(label, _)| label));
@@ -119,7 +137,8 @@ impl Capture {
                 }
                 Record::Label(defined) => labels.push(self.labels.intern(defined.into_owned())),
                 Record::Spans(block) => {
-                    SpanDecoder::new(block).try_for_each(|span| self.add_span(span?, origin))?;
+                    SpanDecoder::new(block)
+                        .try_for_each(|span| self.add_span(span?, origin, now))?;
                 }
                 Record::Fields(fields) => self.add_fields(label(fields.label)?, fields),
                 Record::Call(call) => self.add_call(label(call.label)?, call, origin, analysis),
@@ -130,9 +149,9 @@ impl Capture {
                     analysis.sampled(sample.at, |it| it.add_gauge_sample(&sample, origin))
                 }
                 Record::Process(sample) => analysis.sampled(sample.at, |it| it.add_sample(sample)),
-                Record::Imported(imported) => analysis.import(&self.name, imported),
                 Record::Words(words) => analysis.import_words(words),
-                Record::Caller(caller) => analysis.frames().add_caller(self.process, &caller),
+                Record::Imported(imported) => analysis.import(&self.name, self.process, imported),
+                Record::Caller(caller) => analysis.frames().add_caller(self.process.0, &caller),
                 Record::Notice(Notice::DebugBuild) => {
                     let (notes, advice) =
                         (&mut analysis.input().notes, Notice::DebugBuild.advice());
@@ -142,20 +161,32 @@ impl Capture {
                 }
                 Record::Notice(notice) => self.losses.notices.push(notice),
                 Record::End(ending) => self.losses.ending = Some(ending),
-                Record::Follows { .. } | Record::Sampling(_) => {}
+                Record::Sampling(chance) => self.sampling = Some(chance),
+                Record::Follows { .. } => {}
             }
         }
         self.mark_crowding();
+        self.assembler.sampling = Sampling(self.weight());
         if self.assembler.is_due() {
-            self.settle(self.older_spans, analysis);
+            self.settle(self.older_spans, now, analysis);
             self.assembler.sweep(analysis);
+            self.pending.forget_before(origin + reached);
         }
         Some(())
     }
 
-    fn add_span(&mut self, record: SpanRecord, origin: Nanos) -> Option<()> {
+    /// That of a request which was picked by chance. The first captures do not give the chance, and
+    /// there the part of the spans that was recorded stands in for it.
+    fn weight(&self) -> Weight {
+        let left_out = self.progress.as_ref().map_or(0, |progress| progress.sampled_out);
+        let recorded = self.records as f64 / (self.records as f64 + left_out as f64);
+        Weight::of_chance(self.sampling.unwrap_or(recorded))
+    }
+
+    fn add_span(&mut self, record: SpanRecord, origin: Nanos, now: Nanos) -> Option<()> {
         let span = Span {
             frame: *self.sites.get(&record.site)?,
+            process: self.process,
             start: origin + record.start,
             end: origin + record.end,
             busy: record.busy,
@@ -175,12 +206,13 @@ impl Capture {
             has_gaps: record.flags.has_gaps,
             ..Span::default()
         };
-        self.pending.note(&record, span.frame);
         let SpanFlags { running, suspended, .. } = record.flags;
         let state =
             if record.flags.open { State::Open { running, suspended } } else { State::Closed };
         let parent = record.parent.map(|parent| parent.0);
-        self.assembler.push(Linked::new(Some(record.id.0), parent, span, state));
+        let linked = Linked::new(Some(record.id.0), parent, span, state);
+        self.pending.note(record.id.0, &linked, suspended, now);
+        self.assembler.push(linked);
         self.records += 1;
         Some(())
     }
@@ -197,6 +229,7 @@ impl Capture {
     fn add_call(&mut self, label: LabelId, call: Call, origin: Nanos, analysis: &mut Analysis) {
         let mut span = Span {
             frame: self.labels.frame(self.driver_frame, label, analysis),
+            process: self.process,
             start: origin + call.start,
             end: origin + call.start + call.duration,
             clocked: Clocked::ByDriver { crowded: false },
@@ -219,7 +252,7 @@ impl Capture {
             }
             _ => {}
         }
-        span.add_details(&call.details, self.process);
+        span.add_details(&call.details);
         let parent = call.parent.map(|parent| parent.0);
         self.assembler.push(Linked::new(None, parent, span, State::Closed));
     }
@@ -242,43 +275,58 @@ impl Capture {
 
     /// Gives waiting spans their fields. Threads are collected one after another, so a child can be
     /// one chunk later than its parent, and only the first `whole` spans have all of theirs.
-    fn settle(&mut self, whole: usize, analysis: &mut Analysis) {
+    fn settle(&mut self, whole: usize, now: Nanos, analysis: &mut Analysis) {
         for (at, linked) in self.assembler.waiting.iter_mut().enumerate() {
-            let Linked { id, span, state, .. } = linked;
-            let settles = *state == State::Closed && at < whole;
+            let settles = linked.state == State::Closed
+                && at < whole
+                && !self.pending.is_in_doubt(linked, now);
+            let Linked { id, span, .. } = linked;
             let id = id.map(SpanId).filter(|_| !self.fields.is_empty());
             if let Some((label, details)) = id.and_then(|id| self.fields.get(&id)) {
                 span.frame = self.labels.frame(span.frame, *label, analysis);
-                id.into_iter().for_each(|id| self.pending.rename(id.0, span.frame));
                 if settles {
-                    span.add_details(details, self.process);
                     span.failed = self.labels.has_failed(*label, span.failed);
+                    span.add_details(details);
                     id.and_then(|id| self.fields.remove(&id));
                 }
             }
+            span.has_gaps |= self.losses.touch(span) && !analysis.frames()[span.frame].is_call();
             if settles {
+                linked.state = State::Settled;
+                self.pending.learn_from(linked, analysis.frames());
+            }
+        }
+    }
+
+    /// Gives the spans that are open or in doubt their fields, and their state at the `end`.
+    fn settle_the_rest(&mut self, end: Nanos, analysis: &mut Analysis) -> Unfinished {
+        for Linked { id, span, state, .. } in &mut self.assembler.waiting {
+            if matches!(state, State::Open { running: true, .. }) {
+                let since_recorded = end - span.end;
+                (span.end, span.busy) = (span.end + since_recorded, span.busy + since_recorded);
+            }
+            if let Some((_, details)) = id.and_then(|id| self.fields.get(&SpanId(id))) {
+                span.add_details(details);
+            }
+            if *state == State::Closed {
                 *state = State::Settled;
             }
-            span.has_gaps |= self.losses.touch(span) && !analysis.frames()[span.frame].is_call();
         }
+        self.pending.finish(&mut self.assembler.waiting, analysis.frames(), end)
     }
 
     fn finish(mut self, skipped_bytes: u64, analysis: &mut Analysis) {
         let progress = self.progress.clone().unwrap_or_default();
-        for Linked { id, span, state, .. } in &mut self.assembler.waiting {
-            let State::Open { running, .. } = *state else { continue };
-            if running {
-                let since_recorded = progress.origin + progress.until - span.end;
-                (span.end, span.busy) = (span.end + since_recorded, span.busy + since_recorded);
-            }
-            if let Some((label, details)) = id.and_then(|id| self.fields.get(&SpanId(id))) {
-                span.frame = self.labels.frame(span.frame, *label, analysis);
-                span.add_details(details, self.process);
+        if let Some(read) = &self.read_before {
+            analysis.warn(&self.name, SEEN_BEFORE.to_owned());
+            if progress.until <= read.until {
+                return analysis.end_process(Unfinished::default());
             }
         }
-        self.settle(usize::MAX, analysis);
-        self.pending.advance(progress.until);
-        let unfinished = self.pending.finish(progress.origin, progress.until);
+        self.fingerprint.into_iter().for_each(|it| analysis.copies().note(it, progress.clone()));
+        let end = progress.origin + progress.until;
+        self.settle(usize::MAX, end, analysis);
+        let unfinished = self.settle_the_rest(end, analysis);
         let leftovers = self.assembler.finish(analysis);
         analysis.end_process(unfinished);
 
@@ -289,8 +337,9 @@ impl Capture {
         }
         let input = analysis.input();
         input.spans += self.records - leftovers.repeats;
-        input.dropped_spans += progress.dropped;
-        input.sampled_out_spans += progress.sampled_out;
+        let counted = self.read_before.unwrap_or_default();
+        input.dropped_spans += progress.dropped.saturating_sub(counted.dropped);
+        input.sampled_out_spans += progress.sampled_out.saturating_sub(counted.sampled_out);
         input.complete &= losses.is_complete();
     }
 }

@@ -11,7 +11,7 @@ use spanscope_format::{Args, FixedWord, Imported, Nanos};
 use super::sites::Sites;
 use super::clocks::Clocks;
 use crate::analysis::Analysis;
-use crate::model::{FrameId, Frames, Role, Span};
+use crate::model::{FrameId, Frames, ProcessId, Role, Span};
 use crate::text::{counted, printable};
 use crate::timeline::{Linked, Orphans, Sink, State};
 
@@ -23,6 +23,7 @@ struct Compact {
     start: Nanos,
     end: Nanos,
     frame: FrameId,
+    process: ProcessId,
     /// `u32::MAX` where it is not known.
     rows: u32,
     bytes: u32,
@@ -45,7 +46,7 @@ pub(crate) struct Held {
 }
 
 impl Held {
-    pub fn add(&mut self, name: &str, mut imported: Imported, frames: &mut Frames) {
+    pub fn add(&mut self, name: &str, process: ProcessId, mut imported: Imported, frames: &mut Frames) {
         if self.names.last().is_none_or(|last| last != name) {
             self.names.push(name.to_owned());
         }
@@ -54,7 +55,7 @@ impl Held {
         for span in imported.spans {
             let Some(&frame) = sites.get(span.site as usize) else { continue };
             let mut full = Span::default();
-            full.add_details(&span.details, 0);
+            full.add_details(&span.details);
             self.endless += u64::from(span.end.is_none());
             self.spans.push(Compact {
                 trace: [(span.trace >> 64) as u64, span.trace as u64],
@@ -63,6 +64,7 @@ impl Held {
                 start: span.start,
                 end: span.end.unwrap_or(span.start),
                 frame,
+                process,
                 rows: full.rows.unwrap_or(u32::MAX),
                 bytes: full.bytes.unwrap_or(u32::MAX),
                 offset: full.offset.unwrap_or(u32::MAX),
@@ -135,6 +137,7 @@ impl Compact {
         let known = |number| Some(number).filter(|number| *number != u32::MAX);
         let span = Span {
             frame: self.frame,
+            process: self.process,
             start: self.start,
             end: self.end,
             resolution: clocks.resolution(self.frame, self.start),

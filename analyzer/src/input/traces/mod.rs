@@ -26,6 +26,7 @@ use self::split::{Batch, Position, Splitter};
 use self::unit::Unit;
 use crate::InputProblem;
 use crate::analysis::Analysis;
+use crate::model::ProcessId;
 
 const MAX_WORKERS: usize = 8;
 const BATCHES_PER_WORKER: usize = 3;
@@ -38,7 +39,7 @@ pub(super) fn read(
     let (hasher, mut traces) = (analysis.hasher(), 0);
     let was_cut = read_json(source, &hasher, |imported, units| {
         traces += units;
-        analysis.import(name, imported);
+        analysis.import(name, ProcessId::TRACES, imported);
     })?;
     if let Some(Position { line, .. }) = was_cut {
         analysis

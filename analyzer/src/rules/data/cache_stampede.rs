@@ -7,7 +7,7 @@ use spanscope_format::{ArgHash, Args, Nanos, Protocol};
 
 use super::Call;
 use crate::aggregate::{PathId, Summary};
-use crate::model::{Effect, FrameId, are_serial};
+use crate::model::{Effect, FrameId, ProcessId, are_serial};
 use crate::report::{Confidence, Rule};
 use crate::rules::Observed;
 use crate::rules::candidate::Candidate;
@@ -20,6 +20,7 @@ const MIN_HERD: usize = 4;
 /// The first backend call after a miss.
 #[derive(Clone)]
 struct Load {
+    process: ProcessId,
     key: ArgHash,
     frame: FrameId,
     arguments: (Args, Option<u32>),
@@ -77,6 +78,7 @@ impl CacheStampede {
             }) && call.shape.effect != Effect::Write
             {
                 self.loads.push(Load {
+                    process: call.span.process,
                     key,
                     frame: call.span.frame,
                     arguments: call.span.arguments(),
@@ -98,7 +100,10 @@ impl CacheStampede {
     fn digest(&mut self) {
         let mut alike = HashMap::<_, Vec<Load>>::default();
         self.loads.drain(..).for_each(|load| {
-            alike.entry((load.key, load.frame, load.arguments)).or_default().push(load)
+            alike
+                .entry((load.process, load.key, load.frame, load.arguments))
+                .or_default()
+                .push(load)
         });
         for mut loads in alike.into_values() {
             loads.sort_by_key(|load| (load.missed, load.end));

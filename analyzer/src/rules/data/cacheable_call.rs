@@ -8,7 +8,7 @@ use spanscope_format::{Nanos, Protocol};
 
 use super::Call;
 use crate::aggregate::{PathId, Summary};
-use crate::model::{Effect, Frame, has_word};
+use crate::model::{Effect, Frame, ProcessId, has_word};
 use crate::report::{Confidence, Rule};
 use crate::rules::candidate::Candidate;
 use crate::rules::{COSTLY_CALL, Observed};
@@ -28,10 +28,13 @@ const LIVE_WORDS: &[&str] =
 const PERSONAL_WORDS: &[&str] =
     &["account", "basket", "cart", "inbox", "me", "mine", "my", "profile", "self", "whoami"];
 
+/// By a hash of the arguments, the size of the last answer.
+type Answers = HashMap<u64, (Option<u32>, Option<u32>)>;
+
 #[derive(Default)]
 struct Reads {
-    /// By a hash of the arguments, the size of the last answer.
-    answers: HashMap<u64, (Option<u32>, Option<u32>)>,
+    /// Each process hashes under its own key, and would have its own cache.
+    answers: HashMap<ProcessId, Answers>,
     hits: u64,
     critical: Nanos,
     saving: Nanos,
@@ -52,12 +55,15 @@ impl CacheableCall {
         // An answer of another size has changed, and a cache would have had to load it.
         let (arguments, answer) =
             (FixedState::default().hash_one(span.arguments()), (span.rows, span.bytes));
-        if reads.answers.insert(arguments, answer) == Some(answer) {
+        let answers = reads.answers.entry(span.process).or_default();
+        let is_hit = answers.insert(arguments, answer) == Some(answer);
+        let has_too_many = answers.len() > MAX_DISTINCT;
+        if is_hit {
             reads.hits += 1;
             reads.critical += seen.timings[id].critical;
             reads.saving += seen.timings[id].at_stake();
         }
-        watched.take_if(|reads| reads.answers.len() > MAX_DISTINCT);
+        watched.take_if(|_| has_too_many);
     }
 
     pub fn candidates(&self, summary: &Summary<'_>) -> Vec<Candidate> {
@@ -130,7 +136,7 @@ is_significant: self.saving.share_of(summary.endpoint(anchor).critical) >= summa
                 "{} calls of {} each have only {} of arguments. A cache would answer {} of them.",
                 count(path.count()),
                 duration(each.as_millis()),
-                counted(self.answers.len() as u64, "set"),
+                counted(self.answers.values().map(Answers::len).max()? as u64, "set"),
                 percent(hit_rate)
             ),
             fix: "If the answer may be a little old, and does not depend on who asks (a header, a session), keep it in the process, by its arguments."

@@ -52,7 +52,7 @@ impl DataRules {
         for call in calls(seen) {
             self.large_result.observe(call, seen);
             if call.shape.protocol == Protocol::Cache {
-                self.hot_key.observe(call);
+                self.hot_key.observe(call, seen.request.weight());
                 uses_cache |= call.shape.has_key;
             } else {
                 self.cacheable_call.observe(call, seen);

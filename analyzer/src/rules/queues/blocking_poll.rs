@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use spanscope_format::Nanos;
 
 use crate::aggregate::{PathId, Summary};
-use crate::model::NodeId;
+use crate::model::{NodeId, ProcessId};
 use crate::report::{Confidence, Rule};
 use crate::rules::Observed;
 use crate::rules::candidate::Candidate;
@@ -20,8 +20,19 @@ struct Polls {
     own: Nanos,
 }
 
+impl Polls {
+    fn and(self, other: &Self) -> Self {
+        Self {
+            count: self.count + other.count,
+            longest: self.longest.max(other.longest),
+            held: self.held + other.held,
+            own: self.own + other.own,
+        }
+    }
+}
+
 #[derive(Default)]
-pub(super) struct BlockingPoll(BTreeMap<PathId, Polls>);
+pub(super) struct BlockingPoll(BTreeMap<PathId, BTreeMap<ProcessId, Polls>>);
 
 impl BlockingPoll {
     pub fn observe(&mut self, seen: &Observed<'_>) {
@@ -37,8 +48,10 @@ impl BlockingPoll {
             if is_async
                 && !children.any(|child| request[child].longest_entry * 2 > span.longest_entry)
             {
-                let (polls, timing) =
-                    (self.0.entry(seen.paths[id]).or_default(), &seen.timings[id]);
+                let (polls, timing) = (
+                    self.0.entry(seen.paths[id]).or_default().entry(span.process).or_default(),
+                    &seen.timings[id],
+                );
                 polls.count += 1;
                 polls.longest = polls.longest.max(span.longest_entry);
                 polls.held += span.longest_entry;
@@ -48,14 +61,18 @@ impl BlockingPoll {
     }
 
     pub fn candidates(&self, summary: &Summary<'_>) -> Vec<Candidate> {
-        let runtimes = summary.processes.iter().flat_map(|process| process.runtimes.values());
-        let longest_delay = Nanos(runtimes.map(|runtime| runtime.delays.max()).max().unwrap_or(0));
-        let cpu_time: Option<Nanos> =
-            summary.processes.iter().filter_map(|process| process.cpu_time()).reduce(|a, b| a + b);
         let very_long = Nanos::millis(summary.thresholds.long_poll_ms.get()) * 10;
-        let candidate = |(&anchor, polls): (&PathId, &Polls)| {
+        let candidate = |(&anchor, by_process): (&PathId, &BTreeMap<ProcessId, Polls>)| {
+            let polls = by_process.values().fold(Polls::default(), Polls::and);
             let usual = polls.held / polls.count;
-            let has_victims = longest_delay * 2 >= usual;
+            // Only the process in which it ran can have victims, or show that it used no CPU.
+            let hosts =
+                || by_process.iter().filter_map(|(id, polls)| Some((summary.process(*id)?, polls)));
+            let delays = hosts()
+                .filter(|(host, polls)| host.longest_delay() * 2 >= polls.held / polls.count);
+            let longest_delay = delays.map(|(host, _)| host.longest_delay()).max();
+            let has_victims = longest_delay.is_some();
+            let cpu_time = hosts().filter_map(|(host, _)| host.cpu_time()).reduce(|a, b| a + b);
             let sleeps = cpu_time.is_some_and(|cpu| cpu * 2 < polls.held);
             let (confidence, reason) = match (has_victims, sleeps) {
                 (true, _) => (Confidence::High, "other tasks were seen to wait"),
@@ -77,7 +94,7 @@ impl BlockingPoll {
                 "{verb} an async worker for {usual} at a time (at most {longest}), {}.",
                 counted(polls.count, "time")
             );
-            if has_victims {
+            if let Some(longest_delay) = longest_delay {
                 evidence += &format!(
                     " Meanwhile the tasks of other handlers waited up to {} to run.",
                     duration(longest_delay.as_millis())

@@ -13,8 +13,8 @@ use std::sync::OnceLock;
 use foldhash::HashMap;
 use spanscope_format::Nanos;
 
-use crate::aggregate::{PathId, Summary};
-use crate::model::{FrameId, Role};
+use crate::aggregate::{Path, PathId, Summary};
+use crate::model::{FrameId, ProcessId, Role};
 use crate::report::{Confidence, Rule};
 use crate::rules::candidate::Candidate;
 use crate::rules::{Observed, REVEAL_POOL_WAIT};
@@ -49,11 +49,12 @@ struct Calls {
     /// The start and end of each, and how much later a coarse clock lets it have been.
     intervals: Vec<(Nanos, Nanos, Nanos)>,
     sums: Sums,
-    verdict: OnceLock<Option<Sums>>,
+    all_sums: OnceLock<Sums>,
 }
 
+/// Calls of two processes that overlap in time say nothing of each other.
 #[derive(Default)]
-pub(crate) struct Contention(HashMap<FrameId, Calls>);
+pub(crate) struct Contention(HashMap<(FrameId, ProcessId), Calls>);
 
 impl Contention {
     pub fn observe(&mut self, seen: &Observed<'_>) {
@@ -68,7 +69,7 @@ impl Contention {
                 && !span.failed
                 && span.is_whole()
             {
-                let calls = self.0.entry(span.frame).or_default();
+                let calls = self.0.entry((span.frame, span.process)).or_default();
                 calls.intervals.push((span.start, span.end, span.resolution.play()));
                 if calls.intervals.len() == BLOCK {
                     calls.sums = calls.sums.with(std::mem::take(&mut calls.intervals));
@@ -77,24 +78,27 @@ impl Contention {
         }
     }
 
-    fn of(&self, frame: FrameId) -> Option<Sums> {
-        let calls = self.0.get(&frame)?;
-        *calls.verdict.get_or_init(|| {
-            Some(calls.sums.with(calls.intervals.clone())).filter(Sums::is_contended)
-        })
+    /// The sums over the processes in which a path is contended, and the part of its time in all of
+    /// its processes that went to waiting.
+    fn of(&self, path: &Path) -> Option<(Sums, f64)> {
+        let sums = path.presence.processes().filter_map(|process| {
+            let calls = self.0.get(&(path.frame, process))?;
+            Some(*calls.all_sums.get_or_init(|| calls.sums.with(calls.intervals.clone())))
+        });
+        let time = sums.clone().map(|sums| sums.lone_time + sums.overlapping_time).sum();
+        let contended = sums.filter(Sums::is_contended).reduce(Sums::and)?;
+        Some((contended, contended.waited.share_of(time)))
     }
 
     /// Whether more calls at once would only queue, at this path or behind it.
     pub fn limits(&self, path: PathId, summary: &Summary<'_>) -> bool {
-        summary.paths.subtree(path).any(|id| self.of(summary.paths[id].frame).is_some())
+        summary.paths.subtree(path).any(|id| self.of(&summary.paths[id]).is_some())
     }
 
     pub fn candidates(&self, summary: &Summary<'_>) -> Vec<Candidate> {
-        let contended = summary
-            .selected_paths()
-            .filter_map(|(id, path)| Some((id, path, self.of(path.frame)?)));
-        let candidates = contended.map(|(anchor, path, sums)| {
-            let waiting = sums.waited.share_of(sums.lone_time + sums.overlapping_time);
+        let contended =
+            summary.selected_paths().filter_map(|(id, path)| Some((id, path, self.of(path)?)));
+        let candidates = contended.map(|(anchor, path, (sums, waiting))| {
             let [lone, slow] = [sums.lone_time / sums.lone, sums.overlapping_time / sums.overlapping].map(|it| duration(it.as_millis()));
             let often = percent(sums.overlapping as f64 / (sums.lone + sums.overlapping) as f64);
             // The callers of what is contended finish one at a time too, but their own time is small.
@@ -116,6 +120,17 @@ impl Contention {
 }
 
 impl Sums {
+    fn and(self, other: Self) -> Self {
+        Self {
+            lone: self.lone + other.lone,
+            lone_time: self.lone_time + other.lone_time,
+            overlapping: self.overlapping + other.overlapping,
+            overlapping_time: self.overlapping_time + other.overlapping_time,
+            waited: self.waited + other.waited,
+            served_in_full: self.served_in_full + other.served_in_full,
+        }
+    }
+
     fn with(mut self, mut intervals: Vec<(Nanos, Nanos, Nanos)>) -> Self {
         intervals.sort_unstable();
         let mut ends: Vec<Nanos> = intervals.iter().map(|(_, end, _)| *end).collect();

@@ -44,8 +44,8 @@ impl ExecutorQueue {
         });
     }
 
-    /// `blocker` is the span that holds workers longest, if any does.
-    pub fn candidates(&self, summary: &Summary<'_>, blocker: Option<PathId>) -> Vec<Candidate> {
+    /// `blockers` are the spans that hold workers, the worst first.
+    pub fn candidates(&self, summary: &Summary<'_>, blockers: &[PathId]) -> Vec<Candidate> {
         let mut measured = super::waits_by_endpoint(summary, Wait::Start);
         for (endpoint, waits) in super::waits_by_endpoint(summary, Wait::Scheduling) {
             measured.entry(endpoint).or_default().extend(waits);
@@ -55,7 +55,7 @@ impl ExecutorQueue {
         }
         measured
             .into_iter()
-            .map(|(endpoint, waits)| self.candidate(endpoint, &waits, summary, blocker))
+            .map(|(endpoint, waits)| self.candidate(endpoint, &waits, summary, blockers))
             .collect()
     }
 
@@ -64,7 +64,7 @@ impl ExecutorQueue {
         endpoint: PathId,
         waits: &[PathId],
         summary: &Summary<'_>,
-        blocker: Option<PathId>,
+        blockers: &[PathId],
     ) -> Candidate {
         let claims: Vec<_> = waits.iter().map(|id| (*id, summary.paths[*id].critical)).collect();
         let is_measured =
@@ -93,7 +93,13 @@ impl ExecutorQueue {
         let about = if largest.is_some() { "" } else { "roughly " };
         let mut evidence =
             format!("Is ready, and waits {about}{each} a {} for a thread.", summary.noun(endpoint));
-        let runtimes = summary.processes.iter().flat_map(|process| process.runtimes.values());
+        // Only what runs in the same process can be the cause.
+        let processes = || summary.paths[anchor].presence.processes();
+        let blocker = blockers.iter().copied().find(|id| {
+            processes().any(|process| summary.paths[*id].presence.period(process).is_some())
+        });
+        let hosts = processes().filter_map(|id| summary.process(id));
+        let runtimes = hosts.flat_map(|process| process.runtimes.values());
         let busiest = runtimes.map(|runtime| runtime.load()).fold(0.0, f64::max);
         let fix = match blocker.map(|id| (summary.frame(id), summary.location(id))) {
             Some((frame, location)) => {

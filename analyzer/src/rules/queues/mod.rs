@@ -21,6 +21,7 @@ pub(super) struct QueueRules {
     blocking_poll: blocking_poll::BlockingPoll,
     executor_queue: executor_queue::ExecutorQueue,
     pub contention: contention::Contention,
+    pool_wait: pool_wait::PoolWait,
     shard_skew: shard_skew::ShardSkew,
 }
 
@@ -29,15 +30,17 @@ impl QueueRules {
         self.blocking_poll.observe(seen);
         self.executor_queue.observe(seen);
         self.contention.observe(seen);
+        self.pool_wait.observe(seen);
         self.shard_skew.observe(seen);
     }
 
     pub fn candidates(&self, summary: &Summary<'_>) -> Vec<Candidate> {
         let mut candidates = self.blocking_poll.candidates(summary);
-        let blocker =
-            candidates.iter().filter(|it| it.is_shown_by_default()).max_by_key(|it| it.time());
-        candidates.extend(self.executor_queue.candidates(summary, blocker.map(|it| it.anchor)));
-        candidates.extend(pool_wait::candidates(summary));
+        let mut blockers = Vec::from_iter(candidates.iter().filter(|it| it.is_shown_by_default()));
+        blockers.sort_by_key(|it| it.time());
+        let blockers = Vec::from_iter(blockers.into_iter().rev().map(|it| it.anchor));
+        candidates.extend(self.executor_queue.candidates(summary, &blockers));
+        candidates.extend(self.pool_wait.candidates(summary));
         candidates.extend(self.contention.candidates(summary));
         candidates.extend(self.shard_skew.candidates(summary));
         candidates

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use spanscope_format::Nanos;
 
-use crate::aggregate::{Distribution, Summary};
-use crate::host::Unfinished;
-use crate::model::{FrameId, Role};
+use crate::aggregate::{Distribution, Presence, Summary};
+use crate::host::Waiting;
+use crate::model::{FrameId, ProcessId, Role};
 use crate::report::{Confidence, Finding, Rule};
 use crate::text::{counted, duration};
 
@@ -17,34 +17,41 @@ const MIN_OF_KIND: u64 = 5;
 const MIN_EXCESS: u64 = 20;
 
 pub(super) fn findings(summary: &Summary<'_>) -> Vec<Finding> {
-    let mut alike = BTreeMap::<&[FrameId], Vec<&Unfinished>>::new();
-    for span in summary.processes.iter().flat_map(|process| &process.unfinished) {
-        alike.entry(&span.frames).or_default().push(span);
+    let mut alike = BTreeMap::<&[FrameId], Vec<(ProcessId, &Waiting)>>::new();
+    for process in summary.processes {
+        for span in &process.unfinished.waiting {
+            alike.entry(&span.frames).or_default().push((process.id, span));
+        }
     }
-    let innermost = alike.keys().filter_map(|frames| frames.last());
     let mut kinds: HashMap<FrameId, Kind> =
-        innermost.map(|frame| (*frame, Kind::default())).collect();
+        alike.keys().copied().flatten().map(|frame| (*frame, Kind::default())).collect();
     for (_, path) in summary.selected_paths() {
         kinds.entry(path.frame).and_modify(|kind| {
             kind.durations.merge(&path.durations);
-            kind.last_start = kind.last_start.max(path.last_start);
+            kind.presence.merge(&path.presence);
         });
     }
+    // A request can hang in a step that few others have reached. It is then held to its own kind.
+    let kind_of = |frames: &[FrameId]| {
+        let request = frames.iter().find(|id| summary.frames[**id].role == Role::Server);
+        let mut choices = frames.last().into_iter().chain(request).map(|id| &kinds[id]);
+        choices.find(|kind| kind.durations.count() >= MIN_OF_KIND)
+    };
     alike
         .into_iter()
-        .filter_map(|(frames, spans)| finding(frames, spans, &kinds[frames.last()?], summary))
+        .filter_map(|(frames, spans)| finding(frames, spans, kind_of(frames)?, summary))
         .collect()
 }
 
 #[derive(Default)]
 struct Kind {
     durations: Distribution,
-    last_start: Nanos,
+    presence: Presence,
 }
 
 fn finding(
     frames: &[FrameId],
-    mut spans: Vec<&Unfinished>,
+    mut spans: Vec<(ProcessId, &Waiting)>,
     kind: &Kind,
     summary: &Summary<'_>,
 ) -> Option<Finding> {
@@ -56,15 +63,12 @@ fn finding(
     let is_awaited = request.is_some()
         || innermost.call().is_some_and(|call| !call.may_dequeue)
         || matches!(innermost.role, Role::Wait(_));
-    spans.retain(|span| {
-        span.age >= usual * MIN_EXCESS
-            && (is_awaited || kind.last_start > span.start + span.age / 2)
+    spans.retain(|(process, span)| {
+        let others = kind.presence.period(*process);
+        let is_overtaken = others.is_some_and(|it| it.last_start > span.start + span.age / 2);
+        span.age >= usual * MIN_EXCESS && (is_awaited || is_overtaken)
     });
-    let oldest = spans
-        .iter()
-        .map(|span| span.age)
-        .max()
-        .filter(|_| kind.durations.count() >= MIN_OF_KIND)?;
+    let oldest = spans.iter().map(|(_, span)| span.age).max()?;
     let (oldest, usual) = (duration(oldest.as_millis()), duration(usual.as_millis()));
     let endpoint = &request.unwrap_or(&frames[0]).name;
     Some(Finding {

@@ -19,7 +19,7 @@ use self::steps::Row;
 use super::Observed;
 use super::candidate::Candidate;
 use crate::aggregate::{PathId, Sightings, Summary};
-use crate::model::{NodeId, Request};
+use crate::model::{NodeId, ProcessId, Request};
 use crate::sql::Keys;
 
 /// Evidence that shows in less than one row of this many is taken for chance.
@@ -27,16 +27,18 @@ const CHANCE: u64 = 20;
 /// Bounds the memory for programs that never make the same calls twice.
 const MAX_ROW_SHAPES: usize = 20_000;
 
-/// Whether a digest has been the same every time.
+/// Whether a digest has been the same every time. Each process hashes under its own key, so only
+/// digests from one process are compared.
 #[derive(Clone, Copy, Default)]
 struct Variety {
-    first: Option<u64>,
+    last: Option<(ProcessId, u64)>,
     varies: bool,
 }
 
 impl Variety {
-    fn add(&mut self, digest: u64) {
-        self.varies |= *self.first.get_or_insert(digest) != digest;
+    fn add(&mut self, process: ProcessId, digest: u64) {
+        let last = self.last.replace((process, digest));
+        self.varies |= last.is_some_and(|last| last.0 == process && last.1 != digest);
     }
 }
 
@@ -68,16 +70,17 @@ struct RowSums {
 pub(super) struct SerialCalls {
     shapes: HashMap<Vec<PathId>, RowSums>,
     overlaps: HashMap<PathId, u64>,
-    connections: HashSet<Driver>,
+    /// Some of the connections of each process: two or more if it has a pool.
+    connections: HashMap<ProcessId, HashSet<Driver>>,
 }
 
 impl SerialCalls {
     pub fn observe(&mut self, seen: &Observed<'_>, looped_calls: &[NodeId]) {
         let found = steps::find(seen, looped_calls);
         found.overlapping.into_iter().for_each(|path| *self.overlaps.entry(path).or_default() += 1);
-        if self.connections.len() < 2 {
-            self.connections
-                .extend(seen.request.ids().filter_map(|id| seen.request[id].connection()));
+        let connections = self.connections.entry(seen.request.process()).or_default();
+        if connections.len() < 2 {
+            connections.extend(seen.request.ids().filter_map(|id| seen.request[id].connection()));
         }
         for row in found.rows {
             let shape: Vec<PathId> = row.steps.iter().map(|step| step.path).collect();
@@ -100,7 +103,10 @@ impl SerialCalls {
                 let overlaps = self.overlaps.get(&shape[at]).copied().unwrap_or(0);
                 overlaps * CHANCE >= summary.paths[shape[at]].count()
             };
-            for (steps, grade) in sums.groups(is_joined, &takes_a_key, self.connections.len() > 1) {
+            let mut processes = summary.paths[shape[0]].presence.processes();
+            let has_pool =
+                processes.any(|id| self.connections.get(&id).is_some_and(|it| it.len() > 1));
+            for (steps, grade) in sums.groups(is_joined, &takes_a_key, has_pool) {
                 groups.entry(&shape[steps.clone()]).or_default().add(sums, steps, grade);
             }
         }
@@ -145,7 +151,7 @@ impl RowSums {
         self.savings.resize(length * length, Nanos::ZERO);
         self.rows += 1;
         self.requests.note(request);
-        self.inputs.add(row.inputs);
+        self.inputs.add(request.process(), row.inputs);
         self.is_beside_write |= row.is_beside_write;
         for (from, (step, sums)) in row.steps.iter().zip(&mut self.steps).enumerate() {
             sums.time += step.time;
@@ -157,11 +163,12 @@ impl RowSums {
             sums.opaque += u64::from(!step.is_transparent);
             if let Some(digest) = step.new_values {
                 sums.with_new_values += 1;
-                sums.new_values.add(digest);
+                sums.new_values.add(request.process(), digest);
             }
             let (mut total, mut longest) = (Nanos::ZERO, Nanos::ZERO);
             for (to, step) in row.steps.iter().enumerate().skip(from) {
-                (total, longest) = (total + step.time, longest.max(step.time));
+                let time = if step.is_surely_awaited { step.time } else { Nanos::ZERO };
+                (total, longest) = (total + time, longest.max(time));
                 self.savings[from * length + to] += (total - longest).min(row.slack);
             }
         }

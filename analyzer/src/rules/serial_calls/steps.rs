@@ -19,6 +19,8 @@ pub(super) struct Step {
     pub path: PathId,
     /// The time of its calls on the critical path.
     pub time: Nanos,
+    /// False if it starts in one tick of a coarse clock with the next, and may have run beside it.
+    pub is_surely_awaited: bool,
     /// It writes, checks access, or may be in a transaction.
     pub is_ordered: bool,
     /// It reads, and all of its arguments can be seen.
@@ -184,9 +186,7 @@ fn describe(
 ) -> Row {
     let (mut inputs, mut lists) = (None, HashSet::default());
     let steps = row.iter().enumerate().map(|(at, &id)| {
-        // A step that starts in one tick with the next may have run beside it, so joining them is
-        // not known to save its time.
-        let is_known_to_wait = row
+        let is_surely_awaited = row
             .get(at + 1)
             .is_none_or(|next| seen.request[id].surely_starts_before(&seen.request[*next]));
         let (values, is_visible) = arguments(id, contents, seen);
@@ -195,7 +195,8 @@ fn describe(
         let own = &contents[id];
         Step {
             path: seen.paths[id],
-            time: if is_known_to_wait { own.call_time } else { Nanos::ZERO },
+            time: own.call_time,
+            is_surely_awaited,
             is_ordered: own.effect > Some(Effect::Unknown)
                 || own.has_guard
                 || own.in_transaction

@@ -10,8 +10,8 @@ use spanscope_format::Nanos;
 use super::fit::{Top, fit};
 use super::forest::{Forest, Linked, State};
 use super::line_up::{is_misplaced, line_up};
-use super::{loose, worker};
-use crate::model::{Clocked, Frames, OUTSIDE_SPANS, Role, Span};
+use super::{Sampling, loose, worker};
+use crate::model::{Clocked, Frames, OUTSIDE_SPANS, Request, Role, Span};
 
 /// A sweep links all waiting spans anew, so it waits until their number has doubled.
 const MIN_SWEEP: usize = 4_096;
@@ -51,6 +51,7 @@ pub(crate) struct Leftovers {
 pub(crate) struct Assembler {
     pub waiting: Vec<Linked>,
     pub slice_spans: usize,
+    pub sampling: Sampling,
     orphans: Orphans,
     /// If set, the spans of this name are the requests.
     root_name: Option<String>,
@@ -65,6 +66,7 @@ impl Assembler {
         Self {
             waiting: Vec::new(),
             slice_spans: SLICE_SPANS,
+            sampling: Sampling::default(),
             orphans,
             root_name,
             kept_by_last_sweep: 0,
@@ -202,21 +204,32 @@ impl<S: Sink> Sweep<'_, S> {
                 self.forest.spans[holder].holds_requests = true;
                 above = self.forest.parent(holder);
             }
-            if self.is_last && self.forest.spans[at].sliced_until.is_none() && self.is_in_flight(at)
-            {
-                self.assembler.leftovers.unfinished += self.forest.discard(at);
-            } else if self.is_ready(at) {
+            if self.is_ready(at) {
                 self.emit(Top::Span(at));
             }
         }
     }
 
-    /// Half a request would pass for a fast one. Half a job is worth seeing.
+    /// Whether the end of the recording cut it off. Half a request would pass for a fast one, and
+    /// so would half of a job among whole ones. Half of any other job is worth seeing.
+    fn is_cut_off(&mut self, at: usize) -> bool {
+        let linked = &self.forest.spans[at];
+        if !self.is_last || !linked.is_open() || linked.sliced_until.is_some() {
+            return false;
+        }
+        let is_waiting = linked.state == State::Open { running: false, suspended: true };
+        let has_hardly_begun =
+            linked.span.entries == 1 && self.forest.children(at).next().is_none();
+        is_waiting && (linked.would_pass_for_quick || has_hardly_begun) || self.is_in_flight(at)
+    }
+
+    /// Whether it is a request that has not been answered.
     fn is_in_flight(&mut self, at: usize) -> bool {
         let is_served = self.role(at) == Role::Server;
         let Linked { span, state, .. } = &self.forest.spans[at];
-        // A span that is only held open, as by SQLite's thread, has ended. One that a task entered just
-        // once may be either.
+        // A span that is only held open, as by SQLite's thread, has ended. One that a task entered
+        // just once may be either, and the importer decides that at the end of the recording.
+        let is_known = self.is_last || span.entries > 1;
         let is_own_pending_span = |child: usize| {
             let child = &self.forest.spans[child];
             matches!(child.state, State::Open { running, suspended } if running || suspended)
@@ -224,7 +237,7 @@ impl<S: Sink> Sweep<'_, S> {
         };
         is_served
             && matches!(*state, State::Open { running, suspended }
-    if running || suspended && span.entries > 1 || self.forest.children(at).any(is_own_pending_span))
+    if running || suspended && is_known || self.forest.children(at).any(is_own_pending_span))
     }
 
     fn release_jobs(&mut self, root: usize) {
@@ -256,7 +269,13 @@ impl<S: Sink> Sweep<'_, S> {
             (&self.forest.spans[at], self.assembler.last_end - self.assembler.first_start);
         linked.sliced_until.is_none()
             && (linked.holds_requests
-                || worker::is_worker_loop(&self.forest, self.sink.frames(), at, recorded))
+                || worker::is_worker_loop(
+                    &self.forest,
+                    self.sink.frames(),
+                    at,
+                    recorded,
+                    self.assembler.sampling,
+                ))
     }
 
     /// Lets the children of a long-lived span stand for themselves, as far as they are ready.
@@ -289,9 +308,22 @@ impl<S: Sink> Sweep<'_, S> {
     }
 
     fn emit(&mut self, top: Top) {
+        let first = match &top {
+            Top::Span(at) | Top::Slice(at, _) => *at,
+            Top::Calls(_, calls) => calls[0],
+        };
+        // Work that outlives a request was recorded with it, and so has its weight.
+        let weight = self.assembler.sampling.weight(&self.forest, self.sink.frames(), first);
         let mut tops = vec![top];
         while let Some(top) = tops.pop() {
-            let request = fit(&mut self.forest, self.sink.frames(), top, &mut tops);
+            if let Top::Span(at) = top
+                && self.is_cut_off(at)
+            {
+                self.assembler.leftovers.unfinished += self.forest.discard(at);
+                continue;
+            }
+            let mut request = fit(&mut self.forest, self.sink.frames(), top, &mut tops);
+            request[Request::ROOT].0.weight = weight;
             self.sink.accept(request);
         }
     }

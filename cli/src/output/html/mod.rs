@@ -96,7 +96,7 @@ fn flame(report: &Report, group: Group) -> Value {
             shortened(&node.name),
             node.kind,
             node.finding,
-            node.count,
+            node.whole_run_count.round() as u64,
             node.critical_ns,
             node.self_ns
         ])

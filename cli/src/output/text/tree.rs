@@ -33,7 +33,7 @@ fn write_node(page: &mut Page, node: &TreeNode, ancestors: &[&TreeNode]) {
     let is_new_service = parent.is_some_and(|parent| parent.service != node.service);
     let mut name =
         with_service(&shortened(&node.name), node.service.as_deref().filter(|_| is_new_service));
-    let repeats = mean(node.count as f64 / parent.unwrap_or(&node).count as f64);
+    let repeats = mean(node.whole_run_count / parent.unwrap_or(&node).whole_run_count);
     if repeats != "1" {
         name += &format!(" {BOLD}×{repeats}{BOLD:#}");
     }
@@ -43,8 +43,8 @@ fn write_node(page: &mut Page, node: &TreeNode, ancestors: &[&TreeNode]) {
     if node.depth > MAX_INDENT {
         name = format!("{DIM}{}:{DIM:#} {name}", node.depth);
     }
-    let requests = ancestors.first().unwrap_or(&node).count;
-    let time = duration(node.critical_ns as f64 / 1e6 / requests as f64);
+    let requests = ancestors.first().unwrap_or(&node).whole_run_count;
+    let time = duration(node.critical_ns as f64 / 1e6 / requests);
     let indent = "  ".repeat(node.depth.min(MAX_INDENT));
     page.paragraph(
         &format!("{:>6} {:>6} {time:>8}  {indent}", percent(node.share), percent(node.self_share)),

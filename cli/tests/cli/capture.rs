@@ -1,0 +1,192 @@
+//! Writes captures with exact times, in microseconds, as the recorder would have.
+
+use std::collections::BTreeSet;
+use std::num::NonZeroU64;
+
+use spanscope_format::{
+    ArgHasher, Args, Backend, ChunkWriter, Driver, Ending, Field, LabelIndex, Nanos, Progress,
+    Record, Redactor, RuntimeSample, Site, SiteId, SpanEncoder, SpanFields, SpanFlags, SpanId,
+    SpanRecord, file_header,
+};
+
+pub const MS: u64 = 1_000;
+
+/// A span of an instrumented future that awaited once and finished, until it is changed.
+#[derive(Clone)]
+pub struct Span {
+    name: &'static str,
+    fields: Vec<(Field, String)>,
+    children: Vec<Span>,
+    pub record: SpanRecord,
+}
+
+pub fn span(name: &'static str, start: u64, end: u64) -> Span {
+    let record = SpanRecord {
+        id: SpanId(NonZeroU64::MIN),
+        parent: None,
+        site: SiteId(0),
+        created: Nanos::micros(start),
+        start: Nanos::micros(start),
+        end: Nanos::micros(end),
+        busy: Nanos::micros(1),
+        entries: 3,
+        longest_entry: Nanos::micros(1),
+        driver: Driver::task(1),
+        thread: 1,
+        args: Args::default(),
+        flags: SpanFlags::default(),
+    };
+    Span { name, fields: Vec::new(), children: Vec::new(), record }
+}
+
+pub fn server(name: &'static str, start: u64, end: u64) -> Span {
+    span(name, start, end).field(Field::Kind, "server")
+}
+
+pub fn sql(text: &str, start: u64, end: u64) -> Span {
+    span("query", start, end).field(Field::Kind, "client").field(Field::DbStatement, text)
+}
+
+impl Span {
+    pub fn field(mut self, field: Field, value: &str) -> Self {
+        self.fields.push((field, value.to_owned()));
+        self
+    }
+
+    pub fn with(mut self, children: impl IntoIterator<Item = Self>) -> Self {
+        self.children.extend(children);
+        self
+    }
+
+    pub fn entered(mut self, entries: u32) -> Self {
+        self.record.entries = entries;
+        self
+    }
+
+    /// Its last entry came after a wait, or was its only one.
+    pub fn suspended(mut self) -> Self {
+        self.record.flags.suspended = true;
+        self
+    }
+
+    pub fn open(mut self) -> Self {
+        self.record.flags.open = true;
+        self
+    }
+
+    pub fn with_gaps(mut self) -> Self {
+        self.record.flags.has_gaps = true;
+        self
+    }
+
+    /// It was entered for all of its time, in one poll.
+    pub fn blocking(mut self) -> Self {
+        let duration = self.record.end - self.record.start;
+        (self.record.busy, self.record.longest_entry) = (duration, duration);
+        self
+    }
+}
+
+/// One process, with a hash key of its own.
+pub struct Capture {
+    bytes: Vec<u8>,
+    progress: Progress,
+    redactor: Redactor,
+    sites: Vec<&'static str>,
+    /// The id of the last span.
+    pub last_id: u64,
+    /// Further records for the next chunk.
+    pub extras: Vec<Record<'static>>,
+}
+
+impl Capture {
+    /// It begins this long after a fixed day's midnight.
+    pub fn beginning_at(micros: u64) -> Self {
+        let origin = Nanos::micros(1_700_006_400_000_000 + micros);
+        Self {
+            bytes: file_header(),
+            progress: Progress { origin, ..Progress::default() },
+            redactor: Redactor::new(ArgHasher::default()),
+            sites: Vec::new(),
+            last_id: 0,
+            extras: Vec::new(),
+        }
+    }
+
+    pub fn sampled_out(mut self, spans: u64) -> Self {
+        self.progress.sampled_out = spans;
+        self
+    }
+
+    pub fn sampled(mut self, chance: f64) -> Self {
+        self.extras.push(Record::Sampling(chance));
+        self
+    }
+
+    /// A probe task waited for this long.
+    pub fn delayed(mut self, micros: u64) -> Self {
+        self.extras.push(Record::Runtime(RuntimeSample {
+            runtime: 1,
+            at: Nanos::ZERO,
+            interval: Nanos::millis(25),
+            busy: Nanos::millis(25),
+            workers: 1,
+            tasks: 1,
+            queue_depth: 0,
+            delays: vec![Nanos::micros(micros)],
+        }));
+        self
+    }
+
+    /// Adds a chunk that is collected at `until`.
+    pub fn chunk(mut self, until: u64, roots: impl IntoIterator<Item = Span>) -> Self {
+        (self.progress.since, self.progress.until) = (self.progress.until, Nanos::micros(until));
+        let (mut chunk, mut encoder) = (ChunkWriter::default(), SpanEncoder::default());
+        chunk.push(&Record::Progress(self.progress.clone()));
+        let (mut rest, mut defined, mut labels) = (Vec::from_iter(roots), BTreeSet::new(), 0);
+        while let Some(Span { name, fields, children, mut record }) = rest.pop() {
+            self.last_id += 1;
+            (record.id, record.site) = (SpanId(self.last_id.try_into().unwrap()), self.site(name));
+            if defined.insert(name) {
+                let site = Site { id: record.site, name, target: "app", file: None, line: None };
+                chunk.push(&Record::Site(site));
+            }
+            if !fields.is_empty() {
+                let texts = fields.iter().map(|(field, text)| (*field, text.as_str()));
+                let (label, details) = self.redactor.redact(texts, Backend::Unknown);
+                chunk.push(&Record::Label(std::borrow::Cow::Owned(label)));
+                let label = LabelIndex(labels);
+                chunk.push(&Record::Fields(SpanFields { span: record.id, label, details }));
+                labels += 1;
+            }
+            encoder.push(&record);
+            for mut child in children {
+                child.record.parent = Some(record.id);
+                rest.push(child);
+            }
+        }
+        chunk.push(&Record::Spans(encoder.bytes()));
+        self.extras.drain(..).for_each(|record| chunk.push(&record));
+        self.bytes.extend(chunk.seal());
+        self
+    }
+
+    fn site(&mut self, name: &'static str) -> SiteId {
+        if !self.sites.contains(&name) {
+            self.sites.push(name);
+        }
+        SiteId(self.sites.iter().position(|known| *known == name).unwrap() as u32)
+    }
+
+    /// The file as a signal would leave it now.
+    pub fn killed(&self) -> Vec<u8> {
+        self.bytes.clone()
+    }
+
+    /// The file after a clean exit.
+    pub fn exited(mut self) -> Vec<u8> {
+        self.extras.push(Record::End(Ending::Finished));
+        let until = self.progress.until.0 / 1_000 + 1;
+        self.chunk(until, []).bytes
+    }
+}
