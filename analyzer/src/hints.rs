@@ -62,7 +62,10 @@ fn misused_guards(summary: &Summary<'_>) -> BTreeSet<String> {
 pub(crate) fn sampling(input: &Input) -> Option<String> {
     let part = percent(input.spans as f64 / (input.spans + input.sampled_out_spans) as f64);
     (input.sampled_out_spans > 0).then(|| {
-        format!("{part} of the spans were sampled. Counts and rates are those of the sample.")
+        format!(
+            "{part} of the spans were sampled. Counts are those of the sample; rates and shares \
+             are estimated for the whole run."
+        )
     })
 }
 
