@@ -57,6 +57,10 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    #[cfg(unix)]
+    if commands::run::witness::is_this_process() {
+        return commands::run::witness::serve();
+    }
     let result = match Command::parse() {
         Command::Demo(demo) => demo.execute(),
         Command::Run(run) => run.execute(),

@@ -6,7 +6,7 @@ use anyhow::Result;
 use super::recorded::{DEFAULT_CAPTURES, Recorded};
 use super::run::Run;
 use crate::input::Selection;
-use crate::output::detail;
+use crate::output::{Destination, detail};
 
 #[derive(clap::Args)]
 pub struct Demo {
@@ -36,6 +36,6 @@ impl Demo {
                 output: self.output,
             },
         };
-        run.execute()
+        run.report_to(&Destination::StandardOutput)
     }
 }

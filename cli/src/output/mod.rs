@@ -36,6 +36,7 @@ pub enum Format {
 
 pub enum Destination {
     StandardOutput,
+    StandardError,
     File(PathBuf),
 }
 
@@ -54,18 +55,18 @@ impl Destination {
 
     /// The columns that text may take.
     pub fn width(&self) -> usize {
-        let terminal = terminal_size::terminal_size_of(io::stdout());
-        match (self, terminal) {
-            (Self::StandardOutput, Some((width, _))) => {
-                usize::from(width.0).clamp(DEFAULT_WIDTH, MAX_WIDTH)
-            }
-            _ => DEFAULT_WIDTH,
-        }
+        let terminal = match self {
+            Self::StandardOutput => terminal_size::terminal_size_of(io::stdout()),
+            Self::StandardError => terminal_size::terminal_size_of(io::stderr()),
+            Self::File(_) => None,
+        };
+        terminal.map_or(0, |(width, _)| usize::from(width.0)).clamp(DEFAULT_WIDTH, MAX_WIDTH)
     }
 
     pub fn write(&self, bytes: &[u8]) -> Result<()> {
         match self {
-            Self::StandardOutput => print(io::stdout().lock(), bytes),
+            Self::StandardOutput => print(io::stdout().lock(), bytes).context("standard output"),
+            Self::StandardError => print(io::stderr().lock(), bytes).context("standard error"),
             Self::File(path) => {
                 std::fs::write(path, bytes).with_context(|| path.display().to_string())
             }
@@ -97,7 +98,12 @@ impl Destination {
     /// Colours are kept only for a terminal, and only without `NO_COLOR`.
     pub fn write_styled(&self, text: &str) -> Result<()> {
         match self {
-            Self::StandardOutput => print(anstream::stdout().lock(), text.as_bytes()),
+            Self::StandardOutput => {
+                print(anstream::stdout().lock(), text.as_bytes()).context("standard output")
+            }
+            Self::StandardError => {
+                print(anstream::stderr().lock(), text.as_bytes()).context("standard error")
+            }
             Self::File(_) => self.write(anstream::adapter::strip_str(text).to_string().as_bytes()),
         }
     }
@@ -112,9 +118,9 @@ pub fn file_for_terminal(name: &str) -> Option<PathBuf> {
 }
 
 /// A reader that has seen enough, such as `head`, is no error.
-fn print(mut stream: impl Write, bytes: &[u8]) -> Result<()> {
+fn print(mut stream: impl Write, bytes: &[u8]) -> io::Result<()> {
     match stream.write_all(bytes).and_then(|()| stream.flush()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        result => result.context("standard output"),
+        result => result,
     }
 }

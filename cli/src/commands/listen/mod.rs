@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use spanscope_analyzer::receiver::Receiver;
 
 use super::recorded::Recorded;
+use crate::output::Destination;
 use crate::tell;
 
 #[derive(clap::Args)]
@@ -41,7 +42,7 @@ impl Listen {
         // This waits for the writes that are under way. What is not answered, its client still has.
         drop(runtime);
         receiver.finish()?;
-        self.recorded.present(&folder, options)
+        self.recorded.present(&folder, options, &Destination::StandardOutput)
     }
 }
 
