@@ -33,10 +33,9 @@ impl Recorded {
         new_folder(&self.captures).with_context(|| self.captures.display().to_string())
     }
 
-    pub fn present(&self, folder: &Path, options: Options) -> Result<()> {
+    pub fn present(&self, folder: &Path, options: Options, screen: &Destination) -> Result<()> {
         let inputs = Inputs::find(&[folder.to_owned()])?;
         let report = self.detail.sorted(inputs.analyze(options)?);
-        let screen = Destination::StandardOutput;
         screen.write_styled(&format!(
             "\n{}\n",
             text::render(&report, &self.detail, screen.width())
@@ -55,7 +54,8 @@ impl Recorded {
 fn new_folder(parent: &Path) -> std::io::Result<PathBuf> {
     if !parent.exists() {
         fs::create_dir_all(parent)?;
-        fs::write(parent.join(".gitignore"), "*\n")?;
+        // It is only a courtesy, and no reason to keep the program from running.
+        let _ = fs::write(parent.join(".gitignore"), "*\n");
     }
     let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
     let prefix = format!("{}-", now.replace(':', "").trim_end_matches('Z'));

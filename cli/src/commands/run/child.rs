@@ -1,47 +1,79 @@
 //! Runs the profiled program to its end, and outlives the signals that stop it.
+//!
+//! The program gets each signal once, as it would without us. It stays in our process group, so the
+//! terminal and job control work as ever, and a signal to the group reaches it by itself. Only one
+//! that was sent to us alone is passed on.
 
 use std::io;
-use std::process::Command;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Child, Command};
+use std::time::Duration;
 
-/// Gives the exit status as a shell would.
-#[cfg(unix)]
-pub fn run(command: &mut Command) -> io::Result<u8> {
-    use std::os::unix::process::ExitStatusExt;
+use rustix::process::{Pid, Signal, getpgid, getpgrp, kill_process};
 
-    use rustix::process::{Pid, Signal, kill_process};
-    use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
-    use signal_hook::iterator::SignalsInfo;
-    use signal_hook::iterator::exfiltrator::WithOrigin;
+use super::signals::{self, Inherited};
+use super::witness::Witness;
 
-    /// A signal is held for as long as the recorder may take to write what it has.
-    const LAST_WRITE: std::time::Duration = std::time::Duration::from_millis(250);
+const PASSED_ON: [Signal; 8] = [
+    Signal::HUP,
+    Signal::INT,
+    Signal::QUIT,
+    Signal::TERM,
+    Signal::USR1,
+    Signal::USR2,
+    Signal::ALARM,
+    Signal::WINCH,
+];
+/// `timeout` and systemd signal us first, and everyone a moment later. That counts as one signal.
+const SAME_SIGNAL_WITHIN: Duration = Duration::from_millis(50);
+/// A signal is held for as long as the recorder may take to write what it has.
+const LAST_WRITE: Duration = Duration::from_millis(250);
 
-    let watched = [SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2];
-    let mut signals = SignalsInfo::<WithOrigin>::new(watched)?;
-    let mut child = command.spawn()?;
-    let status = loop {
-        if let Some(status) = child.try_wait()? {
-            break status;
-        }
-        // The terminal's Ctrl-C has no sender and has reached the child already. A second one
-        // would cut its graceful shutdown short.
-        let sent = signals.wait().filter(|it| it.signal != SIGCHLD && it.process.is_some());
-        for signal in sent.filter_map(|it| Signal::from_named_raw(it.signal)) {
-            std::thread::sleep(LAST_WRITE);
-            kill_process(Pid::from_child(&child), signal)?;
-        }
-    };
-    // From here on, Ctrl-C stops the analysis.
-    signals.pending().for_each(drop);
-    std::thread::spawn(move || {
-        signals
-            .forever()
-            .try_for_each(|it| signal_hook::low_level::emulate_default_handler(it.signal))
-    });
-    Ok(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
+pub struct Supervisor(Inherited);
+
+impl Supervisor {
+    /// From now on, a write of ours past `ulimit -f` fails and does not kill.
+    pub fn new() -> Self {
+        let inherited = Inherited::take_over();
+        signals::block(&[Signal::XFSZ]);
+        Self(inherited)
+    }
+
+    /// Gives the exit status as a shell would. The process must have no other thread.
+    pub fn run(self, command: &mut Command) -> io::Result<u8> {
+        let watched = [&PASSED_ON[..], &[Signal::CHILD]].concat();
+        signals::block(&watched);
+        let mut witness = Witness::start()?;
+        self.0.hand_to(command);
+        let mut child = command.spawn()?;
+        let status = loop {
+            if let Some(status) = child.try_wait()? {
+                break status;
+            }
+            let signal = signals::wait(&watched);
+            if signal != Signal::CHILD && !has_reached(&child, signal, &mut witness) {
+                std::thread::sleep(LAST_WRITE - SAME_SIGNAL_WITHIN);
+                // A program that has become another user refuses it, and must still be waited for.
+                let _ = kill_process(Pid::from_child(&child), signal);
+            }
+        };
+        drop(witness);
+        // What came until now was meant for the program. From here on, Ctrl-C stops the analysis.
+        watched.iter().for_each(|signal| _ = signals::take(*signal));
+        signals::unblock(&watched);
+        Ok(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
+    }
 }
 
-#[cfg(not(unix))]
-pub fn run(command: &mut Command) -> io::Result<u8> {
-    Ok(command.status()?.code().and_then(|code| code.try_into().ok()).unwrap_or(1))
+/// Whether a signal that we have just taken has gone to the child as well.
+fn has_reached(child: &Child, signal: Signal, witness: &mut Witness) -> bool {
+    std::thread::sleep(SAME_SIGNAL_WITHIN);
+    if !witness.take(signal) {
+        return false;
+    }
+    // The witness cannot count, so repeats that came meanwhile are settled on both sides.
+    while signals::take(signal) {
+        witness.take(signal);
+    }
+    getpgid(Some(Pid::from_child(child))).is_ok_and(|group| group == getpgrp())
 }

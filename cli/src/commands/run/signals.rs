@@ -1,0 +1,91 @@
+//! Receives signals by blocking them and waiting. A handler would replace what we inherited, and the
+//! program would then die of a signal that `nohup` or its shell meant it to ignore.
+
+#![allow(unsafe_code)]
+
+use std::mem::zeroed;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use libc::{c_int, sighandler_t, sigset_t};
+use rustix::process::Signal;
+
+/// What we were started with and have to change, and the program must get all the same.
+#[derive(Clone, Copy)]
+pub struct Inherited {
+    blocked: sigset_t,
+    on_child_exit: sighandler_t,
+}
+
+impl Inherited {
+    /// Also sees to it that SIGCHLD comes. If it were ignored, there would be no exit status.
+    pub fn take_over() -> Self {
+        extern "C" fn do_nothing(_: c_int) {}
+
+        let handler = do_nothing as extern "C" fn(c_int) as sighandler_t;
+        // SAFETY: the handler touches nothing.
+        let on_child_exit = unsafe { libc::signal(libc::SIGCHLD, handler) };
+        Self { blocked: change_mask(libc::SIG_BLOCK, &set_of(&[])), on_child_exit }
+    }
+
+    pub fn hand_to(self, command: &mut Command) {
+        // SAFETY: both calls are async-signal-safe, and the action is one that `signal` gave.
+        unsafe {
+            command.pre_exec(move || {
+                libc::signal(libc::SIGCHLD, self.on_child_exit);
+                change_mask(libc::SIG_SETMASK, &self.blocked);
+                Ok(())
+            });
+        }
+    }
+}
+
+pub fn block(signals: &[Signal]) {
+    change_mask(libc::SIG_BLOCK, &set_of(signals));
+}
+
+pub fn unblock(signals: &[Signal]) {
+    change_mask(libc::SIG_UNBLOCK, &set_of(signals));
+}
+
+/// Takes the next of these signals, which must be blocked.
+pub fn wait(signals: &[Signal]) -> Signal {
+    loop {
+        let mut number = 0;
+        // SAFETY: both pointers are to values that live through the call.
+        unsafe { libc::sigwait(&set_of(signals), &mut number) };
+        if let Some(signal) = Signal::from_named_raw(number) {
+            return signal;
+        }
+    }
+}
+
+/// Takes a blocked signal if it is pending, and says whether it was.
+pub fn take(signal: Signal) -> bool {
+    let mut pending = set_of(&[]);
+    // SAFETY: the pointer is to a set that lives through the calls.
+    let is_pending = unsafe {
+        libc::sigpending(&mut pending) == 0 && libc::sigismember(&pending, signal.as_raw()) == 1
+    };
+    is_pending && wait(&[signal]) == signal
+}
+
+/// Gives the mask as it was.
+fn change_mask(how: c_int, signals: &sigset_t) -> sigset_t {
+    let mut before = set_of(&[]);
+    // SAFETY: both pointers are to sets that live through the call.
+    unsafe { libc::pthread_sigmask(how, signals, &mut before) };
+    before
+}
+
+fn set_of(signals: &[Signal]) -> sigset_t {
+    // SAFETY: a set is plain integers, and `sigemptyset` gives them their meaning.
+    unsafe {
+        let mut set = zeroed();
+        libc::sigemptyset(&mut set);
+        for signal in signals {
+            libc::sigaddset(&mut set, signal.as_raw());
+        }
+        set
+    }
+}

@@ -1,0 +1,58 @@
+//! Tells a signal to our process group from a signal to us alone.
+//!
+//! A signal does not say how it was addressed. So a second process waits in the group, with the
+//! signals blocked. Whatever it finds pending went to the whole group.
+
+use std::io::{self, Read, Write};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, ExitCode, Stdio};
+
+use rustix::process::Signal;
+
+use super::signals;
+
+/// With "spanscope" in it, `pkill spanscope` would look like a signal to the group.
+const NAME: &str = "signal-witness";
+
+pub struct Witness(Child);
+
+impl Witness {
+    /// It inherits this thread's blocked signals.
+    pub fn start() -> io::Result<Self> {
+        let mut command = Command::new(std::env::current_exe()?);
+        command.arg0(NAME).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+        command.spawn().map(Self)
+    }
+
+    /// Whether it has got this signal since it was last asked. If it is gone, it has not.
+    pub fn take(&mut self, signal: Signal) -> bool {
+        let (Some(questions), Some(answers)) = (&mut self.0.stdin, &mut self.0.stdout) else {
+            return false;
+        };
+        let mut answer = [0];
+        let asked = questions.write_all(&[signal.as_raw() as u8]);
+        asked.and_then(|()| answers.read_exact(&mut answer)).is_ok() && answer == [1]
+    }
+}
+
+impl Drop for Witness {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}
+
+pub fn is_this_process() -> bool {
+    std::env::args_os().next().is_some_and(|name| name == NAME)
+}
+
+/// Answers a byte for each signal's number on standard input, until that is closed.
+pub fn serve() -> ExitCode {
+    // `pkill` and `killall` go by this name on Linux, which comes from the executable's.
+    let _ = std::fs::write("/proc/self/comm", NAME);
+    let (mut number, mut answers) = ([0], io::stdout());
+    while io::stdin().read_exact(&mut number).is_ok() {
+        let was_pending = Signal::from_named_raw(number[0].into()).is_some_and(signals::take);
+        let _ = answers.write_all(&[was_pending.into()]).and_then(|()| answers.flush());
+    }
+    ExitCode::SUCCESS
+}
