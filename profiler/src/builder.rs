@@ -9,9 +9,9 @@ use tracing_subscriber::registry::{LookupSpan, Registry};
 use crate::fields::FieldPolicy;
 use crate::filter::Selection;
 use crate::layer::ProfilerLayer;
-use crate::output::Output;
+use crate::output::Target;
 use crate::recorder::Recorder;
-use crate::{exit, install, warn, writer};
+use crate::{install, recordings, warn, writer};
 
 /// The profiler's settings.
 ///
@@ -133,7 +133,8 @@ impl Builder {
     fn start(self) -> Option<Arc<Recorder>> {
         let from_environment = std::env::var_os("SPANSCOPE_OUT").filter(|path| !path.is_empty());
         let path = from_environment.map(PathBuf::from).or(self.output)?;
-        let started = Output::create(&path, self.max_file_bytes).and_then(|output| {
+        let target = Target::new(path.clone(), self.max_file_bytes);
+        let started = target.create().and_then(|output| {
             let spans = Selection::new(self.spans);
             let recorder = Arc::new(Recorder::new(
                 output.path.clone(),
@@ -143,7 +144,7 @@ impl Builder {
                 self.max_buffer_bytes,
             ));
             writer::spawn(recorder.clone(), output)?;
-            exit::finish_at_exit(&recorder);
+            recordings::register(&recorder, target);
             Ok(recorder)
         });
         let path = path.display();

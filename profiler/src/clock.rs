@@ -1,12 +1,14 @@
 //! The time since the recording began.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
 use spanscope_format::Nanos;
 
 const FRACTION_BITS: u32 = 32;
 
 pub(crate) struct Clock {
     source: quanta::Clock,
-    first_tick: u64,
+    first_tick: AtomicU64,
     /// In fixed point. quanta's own conversion shifts by a variable, which is slower.
     nanos_per_tick: u64,
 }
@@ -15,12 +17,17 @@ impl Clock {
     pub fn start() -> Self {
         let source = quanta::Clock::new();
         let nanos_per_tick = source.delta_as_nanos(0, 1 << FRACTION_BITS);
-        Self { first_tick: source.raw(), source, nanos_per_tick }
+        Self { first_tick: source.raw().into(), source, nanos_per_tick }
+    }
+
+    /// A forked child's recording begins later than its parent's.
+    pub fn restart(&self) {
+        self.first_tick.store(self.source.raw(), Relaxed);
     }
 
     #[inline(always)]
     pub fn now(&self) -> Nanos {
-        let ticks = self.source.raw().saturating_sub(self.first_tick);
+        let ticks = self.source.raw().saturating_sub(self.first_tick.load(Relaxed));
         Nanos(((u128::from(ticks) * u128::from(self.nanos_per_tick)) >> FRACTION_BITS) as u64)
     }
 }

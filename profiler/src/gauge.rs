@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, Weak};
 
 use spanscope_format::{GaugeSample, Nanos, Record};
 
-use crate::lock;
+use crate::fork::lock;
 
 static GAUGES: Mutex<Vec<Weak<Source>>> = Mutex::new(Vec::new());
 

@@ -167,7 +167,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for ProfilerLayer<S> {
         if self.audience(recorder, site) == Audience::Host {
             return true;
         }
-        if !site.is_wanted || !recorder.control.is_recording() {
+        if !site.is_wanted || !recorder.accepts_work() {
             return false;
         }
         if metadata.is_span() && is_in_host_span(recorder) {

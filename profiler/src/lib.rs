@@ -24,15 +24,16 @@ mod builder;
 mod clock;
 mod control;
 mod entered;
-mod exit;
 mod fields;
 mod filter;
+mod fork;
 mod gauge;
 mod install;
 mod labels;
 mod layer;
 mod literals;
 mod loans;
+mod lease;
 mod notices;
 mod open_span;
 mod output;
@@ -40,7 +41,9 @@ mod placement;
 mod probe;
 mod process;
 mod recorder;
+mod recordings;
 mod runtimes;
+mod signals;
 mod sites;
 mod span_table;
 mod sqlx;
@@ -54,7 +57,6 @@ mod visits;
 mod waits;
 mod writer;
 
-use std::io::Write;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tracing::Subscriber;
@@ -116,7 +118,7 @@ pub fn builder() -> Builder {
 
 /// Tells the user something. `eprintln!` would panic if standard error were closed.
 fn warn(message: impl std::fmt::Display) {
-    let _ = std::io::stderr().write_all(format!("spanscope: {message}\n").as_bytes());
+    let _ = signals::write_to_standard_error(format!("spanscope: {message}\n").as_bytes());
 }
 
 /// A panic elsewhere must not become a second one in the host.

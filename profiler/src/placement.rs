@@ -66,10 +66,19 @@ impl Recorder {
     #[inline(always)]
     pub fn nearest(&self, explicit: Option<&Id>, is_contextual: bool) -> Nearest {
         match explicit.map(Id::into_u64) {
-            Some(key) => self.open.update(key, |span| span.nearest(key)).unwrap_or(Nearest::Lost),
+            Some(key) => {
+                self.open.update(key, |span| span.nearest(key)).unwrap_or_else(|| self.missing())
+            }
             None if is_contextual => self.current(thread::driver()),
             None => Nearest::None,
         }
+    }
+
+    /// What stands for a span that is not in the table. If there has always been room, the span is
+    /// from before a fork, and belongs to the parent's capture.
+    #[cold]
+    pub fn missing(&self) -> Nearest {
+        if self.open.has_overflowed() { Nearest::Lost } else { Nearest::None }
     }
 
     #[inline(always)]

@@ -3,7 +3,6 @@
 
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
-use std::time::SystemTime;
 
 use spanscope_format::{ArgHasher, Args, Backend, Field, Nanos};
 use tracing::dispatcher::WeakDispatch;
@@ -37,12 +36,10 @@ pub(crate) struct Recorder {
     pub runtimes: Runtimes,
     pub stacks: Stacks,
     pub hasher: ArgHasher,
-    /// The start of the recording, since the Unix epoch.
-    pub origin: Nanos,
     pub open: SpanTable,
     pub sites: Sites,
     pub sample: f64,
-    clock: Clock,
+    pub clock: Clock,
     dispatch: OnceLock<WeakDispatch>,
 }
 
@@ -66,7 +63,6 @@ impl Recorder {
             open: SpanTable::new(),
             sites: Sites::new(fields),
             sample,
-            origin: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().into(),
             clock,
             dispatch: OnceLock::new(),
         }
@@ -110,9 +106,9 @@ impl Recorder {
 
     #[inline]
     pub fn open(&self, attributes: &Attributes<'_>, id: &Id, site: &Site, audience: Audience) {
+        let is_timed = site.is_wanted && self.accepts_work();
         let nearest = self.nearest(attributes.parent(), attributes.is_contextual());
         let (mut texts, mut args) = (FieldTexts::default(), Args::default());
-        let is_timed = site.is_wanted && self.control.is_recording();
         if is_timed {
             let (uses, hasher) = (self.field_uses(site, nearest), &self.hasher);
             attributes.record(&mut FieldReader {

@@ -9,7 +9,7 @@ use tracing::subscriber::Interest;
 
 use crate::fields::{FieldPolicy, FieldUses};
 use crate::filter::Selection;
-use crate::lock;
+use crate::fork::{self, lock};
 
 const CHAINS: usize = 1024;
 
@@ -92,7 +92,7 @@ impl Sites {
     pub fn get(&self, source: Source, selection: &Selection) -> &Site {
         let mut link = self.chain(source);
         loop {
-            let site = link.get_or_init(|| self.describe(source, selection));
+            let site = link.get().map_or_else(|| self.fill(link, source, selection), Box::as_ref);
             if std::ptr::eq(site.source, source) {
                 return site;
             }
@@ -105,6 +105,12 @@ impl Sites {
     }
 
     #[cold]
+    fn fill<'a>(&self, link: &'a Link, source: Source, selection: &Selection) -> &'a Site {
+        // A forked child would wait for ever on a link that another thread was filling.
+        let _no_fork = fork::postpone();
+        link.get_or_init(|| self.describe(source, selection))
+    }
+
     fn describe(&self, source: Source, selection: &Selection) -> Box<Site> {
         let mut by_id = lock(&self.by_id);
         by_id.push(source);

@@ -3,13 +3,12 @@
 //! The Registry's own extensions would cost an allocation per span, and the writer could not walk
 //! them. This table has a lock per bucket, so two threads meet only on the same span or by chance.
 
-use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use foldhash::HashMap;
 use spanscope_format::SpanId;
 
 use crate::brief_lock::{self, BriefLock};
-use crate::lock;
 use crate::open_span::OpenSpan;
 
 const BUCKET_BITS: u32 = 13;
@@ -76,12 +75,13 @@ pub(crate) struct SpanTable {
     buckets: Box<[Aligned; 1 << BUCKET_BITS]>,
     /// Spans that have closed and are still held. The analyzer takes a span's record to mean that
     /// all of its children have been recorded.
-    lingering: Mutex<HashMap<SpanId, OpenSpan>>,
+    lingering: BriefLock<HashMap<SpanId, OpenSpan>>,
+    has_overflowed: AtomicBool,
 }
 
 impl SpanTable {
     pub fn new() -> Self {
-        Self { buckets: brief_lock::boxed_array(), lingering: Mutex::default() }
+        Self { buckets: brief_lock::boxed_array(), lingering: BriefLock::default(), has_overflowed: AtomicBool::new(false) }
     }
 
     #[inline(always)]
@@ -95,7 +95,10 @@ impl SpanTable {
     #[inline(always)]
     pub fn insert(&self, key: u64, span: impl FnOnce() -> OpenSpan) -> bool {
         let mut bucket = self.bucket(key).lock();
-        let Some(slot) = bucket.find(FREE) else { return false };
+        let Some(slot) = bucket.find(FREE) else {
+            self.has_overflowed.store(true, Relaxed);
+            return false;
+        };
         slot.key = key;
         slot.span.get_or_insert_with(span);
         true
@@ -119,7 +122,7 @@ impl SpanTable {
         // With one place that calls it, `change` is inlined.
         Some(change(match open.filter(|span| span.id == link.id) {
             Some(span) => span,
-            None => lingering.insert(lock(&self.lingering)).get_mut(&link.id)?,
+            None => lingering.insert(self.lingering.lock()).get_mut(&link.id)?,
         }))
     }
 
@@ -130,7 +133,7 @@ impl SpanTable {
         let slot = bucket.find(key)?;
         let span = slot.span.as_ref()?;
         let mut lingering = (span.holds > 0)
-            .then(|| lock(&self.lingering))
+            .then(|| self.lingering.lock())
             .filter(|lingering| lingering.len() < MAX_LINGERING);
         let seen = last_look(span, lingering.is_none());
         if let Some(lingering) = &mut lingering {
@@ -148,10 +151,34 @@ impl SpanTable {
         if self.update(link.key, release).flatten().is_some() {
             return None;
         }
-        let mut lingering = lock(&self.lingering);
+        let mut lingering = self.lingering.lock();
         let span = lingering.get_mut(&link.id)?;
         release(span);
         if span.holds == 0 { lingering.remove(&link.id) } else { None }
+    }
+
+    /// Whether any span has found no room.
+    pub fn has_overflowed(&self) -> bool {
+        self.has_overflowed.load(Relaxed)
+    }
+
+    /// Forgets all spans.
+    pub fn clear(&self) {
+        self.buckets.iter().for_each(|bucket| *bucket.0.lock() = Bucket::default());
+        self.lingering.lock().clear();
+        self.has_overflowed.store(false, Relaxed);
+    }
+
+    /// # Safety
+    ///
+    /// As for [`brief_lock::release_after_fork`].
+    #[allow(unsafe_code)]
+    pub unsafe fn release_after_fork(&self) {
+        // SAFETY: the caller vouches for it.
+        unsafe {
+            self.buckets.iter().for_each(|bucket| brief_lock::release_after_fork(&bucket.0));
+            brief_lock::release_after_fork(&self.lingering);
+        }
     }
 
     /// Visits the spans that are timed.
@@ -167,6 +194,6 @@ impl SpanTable {
             let used = slots.filter(|slot| slot.key != FREE);
             used.filter_map(|slot| slot.span.as_mut()).for_each(&mut visit);
         });
-        lock(&self.lingering).values_mut().for_each(visit);
+        self.lingering.lock().values_mut().for_each(visit);
     }
 }

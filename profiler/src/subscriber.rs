@@ -119,7 +119,7 @@ impl<L: Layer<Registry>> Subscriber for Profiled<L> {
         match site.and_then(Site::host_interest) {
             None => self.host.enabled(metadata),
             Some(_) if metadata.is_span() && !teardown::can_make_spans() => false,
-            Some(host) => self.recorder.control.is_recording() || host != HostInterest::Never,
+            Some(host) => self.recorder.accepts_work() || host != HostInterest::Never,
         }
     }
 

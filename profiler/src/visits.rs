@@ -38,7 +38,7 @@ impl Recorder {
             (entry, now, span.nearest(key), span.audience, loan)
         });
         let (entry, now, nearest, audience, loan) =
-            found.unwrap_or_else(|| (Entry::Other, self.now(), Nearest::Lost, audience(), None));
+            found.unwrap_or_else(|| (Entry::Other, self.now(), self.missing(), audience(), None));
         let lender = loan.and_then(|loan| self.claim_loan(loan, driver));
         Entered::with(|entered| {
             let visit = Visit {

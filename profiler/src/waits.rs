@@ -40,7 +40,7 @@ pub fn pool_span(pool: &'static str) -> Span {
 /// # };
 /// ```
 pub fn scheduled<F: Future>(future: F) -> Scheduled<F> {
-    let is_recording = Recorder::with_current(|recorder| recorder.control.is_recording());
+    let is_recording = Recorder::with_current(|recorder| recorder.accepts_work());
     Scheduled { future, stamp: (is_recording == Some(true)).then(Arc::default) }
 }
 

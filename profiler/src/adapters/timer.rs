@@ -11,9 +11,7 @@ pub(super) struct Timer(Nanos);
 impl Timer {
     /// `None` unless the profiler is recording.
     pub fn start() -> Option<Self> {
-        Recorder::with_current(|recorder| {
-            recorder.control.is_recording().then(|| Self(recorder.now()))
-        })?
+        Recorder::with_current(|recorder| recorder.accepts_work().then(|| Self(recorder.now())))?
     }
 
     /// Records the call in the current span.
