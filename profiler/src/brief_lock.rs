@@ -23,6 +23,22 @@ pub(crate) fn visit_all<'a, T: 'a>(
     }
 }
 
+/// Frees a lock that was held at a fork, by a thread that the child does not have. Its content may
+/// be half written, so that is replaced without being dropped. A free lock is only read, and its
+/// page stays shared with the parent.
+///
+/// # Safety
+///
+/// The process must have one thread, which must not hold the lock.
+#[allow(unsafe_code)]
+pub(crate) unsafe fn release_after_fork<T: Default>(lock: &BriefLock<T>) {
+    if lock.is_locked() {
+        // SAFETY: the holder is gone, so nothing refers to the content.
+        unsafe { lock.force_unlock() };
+        std::mem::forget(std::mem::take(&mut *lock.lock()));
+    }
+}
+
 /// An array whose length the compiler knows, made without passing through the stack.
 pub(crate) fn boxed_array<T: Default, const N: usize>() -> Box<[T; N]> {
     let items: Box<[T]> = std::iter::repeat_with(T::default).take(N).collect();

@@ -134,6 +134,21 @@ impl Buffers {
         });
     }
 
+    /// Drops all that waits.
+    pub fn clear(&self) {
+        self.buffers.iter().for_each(|buffer| *buffer.0.lock() = Buffer::default());
+        self.backlog.store(0, Relaxed);
+    }
+
+    /// # Safety
+    ///
+    /// As for [`brief_lock::release_after_fork`].
+    #[allow(unsafe_code)]
+    pub unsafe fn release_after_fork(&self) {
+        // SAFETY: the caller vouches for it.
+        self.buffers.iter().for_each(|it| unsafe { brief_lock::release_after_fork(&it.0) });
+    }
+
     pub fn release(&self, batches: &mut [Batch]) {
         self.backlog.fetch_sub(batches.iter().map(|batch| batch.charged).sum(), Relaxed);
         batches.iter_mut().for_each(Batch::reset);

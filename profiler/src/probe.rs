@@ -1,13 +1,12 @@
 //! Measures how long a ready task waits for a worker, by being one.
 
 use std::sync::{Arc, Mutex};
-
 use std::time::Instant;
 
 use spanscope_format::Nanos;
-use tokio::runtime::Handle;
 
-use crate::lock;
+use crate::fork::lock;
+use crate::lease::Lease;
 
 /// A runtime that is stuck gets no more than this many.
 const MAX_WAITING: usize = 64;
@@ -28,21 +27,19 @@ impl Probes {
 
     /// With a worker parked there is no delay to measure. A probe would then only wake it, which
     /// costs the host and can hide a stall.
-    pub fn send(&self, runtime: &Handle) {
-        let metrics = runtime.metrics();
-        let is_parked = |worker| metrics.worker_park_unpark_count(worker) % 2 == 1;
-        if (0..metrics.num_workers()).any(is_parked) {
+    pub fn send(&self, runtime: &Arc<Lease>) {
+        if runtime.has_parked_worker() {
             return lock(&self.0).push(Nanos::ZERO);
         }
         if self.waiting() < MAX_WAITING {
             let (delays, sent) = (self.0.clone(), Instant::now());
-            drop(runtime.spawn(async move {
+            runtime.spawn(async move {
                 // A task from outside waits in the global queue. One that yields waits, as any I/O
                 // does, until a worker polls the driver, and then in that worker's own queue.
                 let started = Instant::now();
                 tokio::task::yield_now().await;
                 lock(&delays).push((started - sent).max(started.elapsed()).into());
-            }));
+            });
         }
     }
 }

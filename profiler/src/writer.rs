@@ -2,7 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use foldhash::HashSet;
 use spanscope_format::{
@@ -18,7 +18,7 @@ use crate::output::Output;
 use crate::recorder::Recorder;
 use crate::runtimes::Sampler;
 use crate::stacks::Symbols;
-use crate::{gauge, process, warn};
+use crate::{fork, gauge, process, signals, warn};
 
 const SAMPLE_INTERVAL: Nanos = Nanos::millis(25);
 /// With `ANNOUNCE_AFTER`, this keeps the file within half a second of the process.
@@ -26,9 +26,11 @@ const WRITE_INTERVAL: Nanos = Nanos::millis(200);
 const ANNOUNCE_AFTER: Nanos = Nanos::millis(50);
 
 pub(crate) fn spawn(recorder: Arc<Recorder>, output: Output) -> io::Result<()> {
+    let origin = Nanos::from(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()) - recorder.now();
+    recorder.runtimes.start();
     let mut writer = Writer {
         redactor: Redactor::new(recorder.hasher.clone()).with_literals(OwnLiterals::default()),
-        progress: Progress { origin: recorder.origin, ..Progress::default() },
+        progress: Progress { origin, ..Progress::default() },
         recorder,
         output,
         batches: Vec::new(),
@@ -42,7 +44,7 @@ pub(crate) fn spawn(recorder: Arc<Recorder>, output: Output) -> io::Result<()> {
             warn(format_args!("recording stopped: cannot write to {path}: {error}"));
         }
     };
-    std::thread::Builder::new().name("spanscope".into()).spawn(run).map(drop)
+    signals::spawn_thread("spanscope", run)
 }
 
 struct Writer {
@@ -59,6 +61,7 @@ struct Writer {
 /// However the thread ends, the host stops buffering for it and nobody waits for it.
 impl Drop for Writer {
     fn drop(&mut self) {
+        self.recorder.runtimes.stop();
         self.recorder.control.stop();
     }
 }
@@ -75,9 +78,12 @@ impl Writer {
             let orders = recorder.control.wait_for_orders(Duration::from_nanos(nap.0));
             let now = recorder.now();
             if now >= next_sample || orders.finish {
+                // All three take locks of the host's, which a forked child must not find held.
+                let no_fork = fork::postpone();
                 sampler.sample(&recorder.runtimes, now, &mut self.samples);
                 gauge::sample(now, &mut self.samples);
                 self.notices.update(|| recorder.dispatch());
+                drop(no_fork);
                 next_sample = now + SAMPLE_INTERVAL;
                 // When a load test ends, Ctrl-C is not far off.
                 let before =
@@ -114,13 +120,15 @@ impl Writer {
 
         let mut chunk = self.encode(&batches, ending);
         if !self.output.has_room_for(chunk.len()) {
-            let path = self.output.path.display();
-            warn(format_args!("recording stopped: {path} has reached its size limit"));
             self.progress = Progress { since: before.until, ..before };
             ending = Some(Ending::SizeLimit);
             chunk = self.encode(&[], ending);
         }
         self.output.write(&chunk)?;
+        if ending == Some(Ending::SizeLimit) {
+            let path = self.output.path.display();
+            warn(format_args!("recording stopped: {path} has reached its size limit"));
+        }
         self.recorder.buffers.release(&mut batches);
         self.batches = batches;
         Ok(ending)
@@ -147,13 +155,16 @@ impl Writer {
             }
         }
         self.samples.drain(..).for_each(|sample| chunk.push(&sample));
-        let notices = self.notices.update(|| self.recorder.dispatch());
+        let notices = self.notices.update(|| None);
         notices.iter().for_each(|notice| chunk.push(&Record::Notice(*notice)));
         if cfg!(debug_assertions) {
             chunk.push(&Record::Notice(Notice::DebugBuild));
         }
         if self.recorder.sample < 1.0 {
             chunk.push(&Record::Sampling(self.recorder.sample));
+        }
+        if fork::has_unrecorded_child() {
+            chunk.push(&Record::Notice(Notice::UnrecordedFork));
         }
         ending.into_iter().for_each(|ending| chunk.push(&Record::End(ending)));
         chunk.seal()

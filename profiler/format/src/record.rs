@@ -169,6 +169,8 @@ pub enum Notice {
     OnlySlowStatements,
     /// The program was built without optimisation.
     DebugBuild,
+    /// A forked process had work to record, and could not make a capture of its own.
+    UnrecordedFork,
 }
 
 impl Notice {
@@ -182,6 +184,10 @@ impl Notice {
             }
             Self::DebugBuild => {
                 "this is a debug build, in which computing takes many times its real share. Use `--release`."
+            }
+            Self::UnrecordedFork => {
+                "the work of a forked process is missing, because it could not make a capture of \
+                 its own. Record to a folder that every process of the program may write to."
             }
             Self::CompiledOut => {
                 "SQL statements and DEBUG spans are compiled out. Remove the `max_level_*` or \

@@ -11,8 +11,8 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use foldhash::fast::FixedState;
 use spanscope_format::{Field, Nanos, StackId};
 
-pub(crate) use self::symbols::Symbols;
-use crate::lock;
+pub(crate) use self::symbols::{Symbols, note_fork};
+use crate::fork::{self, lock};
 use crate::placement::Place;
 use crate::texts::FieldTexts;
 
@@ -57,9 +57,18 @@ impl Stacks {
         }
         slot.store(kind, Relaxed);
         self.next_due.store(due.max(now.0) + INTERVAL.0, Relaxed);
+        // The unwinder takes the dynamic loader's lock.
+        let _no_fork = fork::postpone();
         let (id, addresses) = (StackId(self.count.fetch_add(1, Relaxed)), walk());
         lock(&self.unresolved).push((id, addresses));
         Some(id)
+    }
+
+    /// Forgets which kinds were sampled, so that a new capture gets their callers too.
+    pub fn clear(&self) {
+        self.known.iter().for_each(|slot| slot.store(0, Relaxed));
+        self.next_due.store(0, Relaxed);
+        self.take_unresolved();
     }
 
     pub fn take_unresolved(&self) -> Vec<(StackId, Vec<usize>)> {

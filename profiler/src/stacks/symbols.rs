@@ -1,14 +1,34 @@
 //! Turns addresses into names, on a thread of its own: reading debug information can take seconds.
 
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use spanscope_format::{Caller, StackId, is_own_code};
 
+use crate::signals::spawn_thread;
+
 /// Debug information is dropped from memory after this long without work.
 const IDLE: Duration = Duration::from_secs(2);
 const LAST_WAIT: Duration = Duration::from_secs(3);
+
+/// How many of our threads hold the `backtrace` crate's lock, or are about to.
+static READERS: AtomicU32 = AtomicU32::new(0);
+/// The process was forked while that lock was held, so it can never be taken here.
+static IS_LOCK_LOST: AtomicBool = AtomicBool::new(false);
+
+pub(crate) fn note_fork() {
+    IS_LOCK_LOST.fetch_or(READERS.load(SeqCst) > 0, SeqCst);
+}
+
+/// This can take seconds, which is too long to postpone a fork for. A child that is forked
+/// meanwhile goes without the names of callers.
+fn with_debug_information(action: impl FnOnce()) {
+    READERS.fetch_add(1, SeqCst);
+    action();
+    READERS.fetch_sub(1, SeqCst);
+}
 
 type Stack = (StackId, Vec<usize>);
 
@@ -22,13 +42,10 @@ pub(crate) struct Symbols {
 impl Symbols {
     /// Hands over stacks, and gives the callers that have been found. At the end, it waits for them.
     pub fn exchange(&mut self, stacks: Vec<Stack>, is_last: bool) -> Vec<Caller> {
-        if self.thread.is_none() && !stacks.is_empty() {
+        if self.thread.is_none() && !stacks.is_empty() && !IS_LOCK_LOST.load(SeqCst) {
             let ((send_stack, stacks), (send_caller, callers)) = (channel(), channel());
-            let thread = std::thread::Builder::new().name("spanscope-symbols".into());
-            self.thread = thread
-                .spawn(move || serve(&stacks, &send_caller))
-                .ok()
-                .map(|_| (send_stack, callers));
+            let thread = spawn_thread("spanscope-symbols", move || serve(&stacks, &send_caller));
+            self.thread = thread.ok().map(|()| (send_stack, callers));
         }
         let Some((sender, callers)) = &self.thread else { return Vec::new() };
         self.awaited += stacks.into_iter().filter_map(|stack| sender.send(stack).ok()).count();
@@ -61,7 +78,7 @@ fn serve(stacks: &Receiver<Stack>, callers: &Sender<Option<Caller>>) {
                         .map(|caller| Caller { stack, ..caller }),
                 );
             }
-            Err(RecvTimeoutError::Timeout) => backtrace::clear_symbol_cache(),
+            Err(RecvTimeoutError::Timeout) => with_debug_information(backtrace::clear_symbol_cache),
             Err(RecvTimeoutError::Disconnected) => return,
         }
     }
@@ -70,7 +87,7 @@ fn serve(stacks: &Receiver<Stack>, callers: &Sender<Option<Caller>>) {
 /// The innermost of the functions at an address, inlined ones included, that is the user's.
 fn own_function(address: usize, own_crate: &str) -> Option<Caller> {
     let mut found = None;
-    backtrace::resolve(std::ptr::without_provenance_mut(address), |symbol| {
+    let consider = |symbol: &backtrace::Symbol| {
         let function = symbol.name().map(|name| format!("{name:#}")).unwrap_or_default();
         let in_crate = |name| function.trim_start_matches('<').split("::").next() == Some(name);
         let is_own = match symbol.filename() {
@@ -91,6 +108,8 @@ fn own_function(address: usize, own_crate: &str) -> Option<Caller> {
             let function = named.collect::<Vec<_>>().join("::");
             found = Some(Caller { stack: StackId(0), function, file, line: symbol.lineno() });
         }
-    });
+    };
+    let address = std::ptr::without_provenance_mut(address);
+    with_debug_information(|| backtrace::resolve(address, consider));
     found
 }

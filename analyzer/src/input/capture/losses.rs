@@ -46,8 +46,10 @@ impl Losses {
             ));
         }
         // A filter that hides DEBUG does no harm to statements logged at INFO.
-        let matters =
-            |it: &&Notice| **it == Notice::OnlySlowStatements || !self.has_quick_statements;
+        let matters = |notice: &&Notice| {
+            !matches!(notice, Notice::GlobalFilter | Notice::CompiledOut)
+                || !self.has_quick_statements
+        };
         warnings.extend(self.notices.iter().filter(matters).map(|it| it.advice().to_owned()));
         warnings
     }
