@@ -51,10 +51,8 @@ impl Supervisor {
                 break status;
             }
             let signal = signals::wait(&watched);
-            if signal != Signal::CHILD && !has_reached(&child, signal, &mut witness) {
-                std::thread::sleep(LAST_WRITE - SAME_SIGNAL_WITHIN);
-                // A program that has become another user refuses it, and must still be waited for.
-                let _ = kill_process(Pid::from_child(&child), signal);
+            if signal != Signal::CHILD {
+                pass_on(signal, &child, &mut witness);
             }
         };
         drop(witness);
@@ -65,9 +63,24 @@ impl Supervisor {
     }
 }
 
+/// Deals with a signal, and with all that come along with it. One that was left pending through
+/// the hold would swallow the next of its kind.
+fn pass_on(first: Signal, child: &Child, witness: &mut Witness) {
+    std::thread::sleep(SAME_SIGNAL_WITHIN);
+    let others = PASSED_ON.into_iter().filter(|other| *other != first && signals::take(*other));
+    let mut owed = Vec::from_iter(std::iter::once(first).chain(others));
+    owed.retain(|signal| !has_reached(child, *signal, witness));
+    if !owed.is_empty() {
+        std::thread::sleep(LAST_WRITE - SAME_SIGNAL_WITHIN);
+    }
+    for signal in owed {
+        // A program that has become another user refuses it, and must still be waited for.
+        let _ = kill_process(Pid::from_child(child), signal);
+    }
+}
+
 /// Whether a signal that we have just taken has gone to the child as well.
 fn has_reached(child: &Child, signal: Signal, witness: &mut Witness) -> bool {
-    std::thread::sleep(SAME_SIGNAL_WITHIN);
     if !witness.take(signal) {
         return false;
     }

@@ -1,5 +1,5 @@
-//! Receives signals by blocking them and waiting. A handler would replace what we inherited, and the
-//! program would then die of a signal that `nohup` or its shell meant it to ignore.
+//! Receives signals by blocking them and waiting. A handler would replace what we inherited, and
+//! the program would then die of a signal that `nohup` or its shell meant it to ignore.
 
 #![allow(unsafe_code)]
 
