@@ -64,7 +64,7 @@ impl Lease {
     }
 
     pub fn spawn(self: &Arc<Self>, task: impl Future<Output = ()> + Send + 'static) {
-        // A runtime that has shut down drops the task on the spot, so the lock must be free by then.
+        // A runtime that has shut down drops the task on the spot, so the lock must be free.
         let Some(handle) = self.with(|held| held.handle.clone()) else { return };
         let ender = EndWhenDropped(Arc::downgrade(self));
         drop(handle.spawn(async move {

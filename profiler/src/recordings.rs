@@ -17,7 +17,7 @@ pub(crate) fn register(recorder: &Arc<Recorder>, target: Target) {
     static HANDLERS: Once = Once::new();
     HANDLERS.call_once(|| {
         OWNER.store(std::process::id(), Relaxed);
-        // SAFETY: `finish_all` takes no arguments, lives as long as the process and does not unwind.
+        // SAFETY: the handler takes no arguments, lives as long as the process and does not unwind.
         unsafe { libc::atexit(finish_all) };
         fork::install_handlers();
     });

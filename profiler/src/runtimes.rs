@@ -67,7 +67,7 @@ impl Runtimes {
         }
     }
 
-    /// Runtimes are held only from now until [`Self::stop`], while a writer is there to sample them.
+    /// Runtimes are held only from now until [`Self::stop`], while a writer samples them.
     pub fn start(&self) {
         let inherited =
             mem::replace(&mut *lock(&self.0), Known { is_sampled: true, watched: vec![] });

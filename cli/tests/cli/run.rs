@@ -58,8 +58,9 @@ const SIGNAL_PRINTER: &str = r#"
     ulimit -c 0
     for name in HUP INT QUIT TERM USR1; do trap "echo $name" $name; done
     trap 'exit 0' USR2
+    turns=$(seq 1200)
     echo ready
-    for _ in $(seq 1200); do sleep 0.05; done
+    for _ in $turns; do sleep 0.05; done
 "#;
 
 /// Runs `script` under `spanscope run`, after a shell has done `set_up`.
@@ -138,7 +139,7 @@ fn a_program_that_has_left_the_group_still_gets_the_groups_signal() {
 #[test]
 fn ignored_signals_stay_ignored() {
     let sandbox = Sandbox::new();
-    // A shell cannot trap a signal that was ignored when it started, so it prints nothing for those.
+    // A shell cannot trap a signal that was ignored when it started, so it prints none of those.
     let mut command = run_after(&sandbox, "trap '' HUP INT QUIT;", SIGNAL_PRINTER);
     let job = Job::start(command.process_group(0));
     for signal in [Signal::HUP, Signal::INT, Signal::QUIT] {
