@@ -81,7 +81,11 @@ pub(crate) struct SpanTable {
 
 impl SpanTable {
     pub fn new() -> Self {
-        Self { buckets: brief_lock::boxed_array(), lingering: BriefLock::default(), has_overflowed: AtomicBool::new(false) }
+        Self {
+            buckets: brief_lock::boxed_array(),
+            lingering: BriefLock::default(),
+            has_overflowed: AtomicBool::new(false),
+        }
     }
 
     #[inline(always)]

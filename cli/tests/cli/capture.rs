@@ -29,6 +29,7 @@ pub fn span(name: &'static str, start: u64, end: u64) -> Span {
         start: Nanos::micros(start),
         end: Nanos::micros(end),
         busy: Nanos::micros(1),
+        unpolled: Nanos::ZERO,
         entries: 3,
         longest_entry: Nanos::micros(1),
         driver: Driver::task(1),

@@ -19,8 +19,8 @@ mod sampling;
 mod secrets;
 mod statuses;
 mod traces;
-mod words;
 mod unfinished;
+mod words;
 
 use std::path::PathBuf;
 use std::process::{Command, Output};

@@ -8,8 +8,8 @@ use foldhash::quality::FixedState;
 use foldhash::{HashMap, HashSet};
 use spanscope_format::{Args, FixedWord, Imported, Nanos};
 
-use super::sites::Sites;
 use super::clocks::Clocks;
+use super::sites::Sites;
 use crate::analysis::Analysis;
 use crate::model::{FrameId, Frames, ProcessId, Role, Span};
 use crate::text::{counted, printable};
@@ -46,7 +46,13 @@ pub(crate) struct Held {
 }
 
 impl Held {
-    pub fn add(&mut self, name: &str, process: ProcessId, mut imported: Imported, frames: &mut Frames) {
+    pub fn add(
+        &mut self,
+        name: &str,
+        process: ProcessId,
+        mut imported: Imported,
+        frames: &mut Frames,
+    ) {
         if self.names.last().is_none_or(|last| last != name) {
             self.names.push(name.to_owned());
         }
