@@ -285,8 +285,8 @@ impl Capture {
             if let Some((label, details)) = id.and_then(|id| self.fields.get(&id)) {
                 span.frame = self.labels.frame(span.frame, *label, analysis);
                 if settles {
-                    span.failed = self.labels.has_failed(*label, span.failed);
                     span.add_details(details);
+                    span.failed = self.labels.has_failed(*label, span.failed);
                     id.and_then(|id| self.fields.remove(&id));
                 }
             }
