@@ -3,19 +3,18 @@ use std::time::Duration;
 
 use spanscope_format::{ArgHasher, FixedWord, Imported, Nanos};
 
-use crate::aggregate::{Summary, timelines};
+use crate::aggregate::{Process, Summary, timelines};
 use crate::compare::Baseline;
 use crate::config::Config;
-use crate::host::{Process, Unfinished};
 use crate::input::Copies;
 use crate::input::traces::Held;
-use crate::model::{Frames, ProcessId, Request, Span};
-use crate::report::{Finding, Input, Report, Silenced};
+use crate::model::{Frames, ProcessId, Request, Tree, Unfinished};
+use crate::report::{Finding, Input, Report, Silenced, hints};
 use crate::rules::Verdict;
 use crate::tally::{Tally, TallyThread};
 use crate::text::{counted, printable};
 use crate::timeline::{Assembler, Orphans, Sink};
-use crate::{Error, hints, input};
+use crate::{Error, input};
 
 /// What to report on.
 #[derive(Clone, Debug, Default)]
@@ -235,8 +234,8 @@ impl Sink for Analysis {
         &mut self.frames
     }
 
-    fn accept(&mut self, spans: Vec<(Span, usize)>) {
-        let root = &spans[Request::ROOT].0;
+    fn accept(&mut self, spans: Tree) {
+        let root = &spans.spans[Request::ROOT].0;
         if !self.wants_process() {
             return;
         }

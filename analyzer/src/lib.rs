@@ -14,17 +14,15 @@
 
 mod aggregate;
 mod analysis;
+mod calls;
 pub mod compare;
 pub mod config;
 mod error;
-mod hints;
-mod host;
 mod input;
 mod model;
 pub mod receiver;
 pub mod report;
 mod rules;
-mod sql;
 mod tally;
 #[cfg(test)]
 mod test_trace;

@@ -2,15 +2,14 @@
 //! in the order in which they were read, so the result does not depend on timing.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::thread::JoinHandle;
 
 use spanscope_format::Nanos;
 
 use crate::Options;
-use crate::aggregate::{Paths, PeriodsByKind, Waterfall};
-use crate::model::{Frame, Frames, ProcessId, Request, Span};
+use crate::aggregate::{Measured, Paths, PeriodsByKind};
+use crate::model::{Frame, Frames, ProcessId, Request, Tree};
 
 use crate::rules::{Observed, Rules};
 use crate::timeline::{Timing, cut_streams, mark_stages};
@@ -43,10 +42,12 @@ impl Tally {
         request.fold_shards(&self.frames);
         cut_streams(&mut request);
         mark_stages(&mut request);
-        request.root_mut().waterfall = self.options.charts.then(Arc::default);
         let timings = Timing::of(&request);
-        let paths = self.paths.add(&request, &timings, &self.frames);
+        let paths = self.paths.place(&request, &self.frames);
+        let measured = Measured::new(&request, &timings, &paths, self.options.charts);
+        self.paths.add(&measured, &self.frames);
         self.rules.observe(&Observed {
+            measured: &measured,
             request: &request,
             timings: &timings,
             paths: &paths,
@@ -54,19 +55,17 @@ impl Tally {
             thresholds: &self.options.config.thresholds,
             likely_delay,
         });
-
-        let root = &request[Request::ROOT];
-        let Some(waterfall) = &root.waterfall else { return };
-        if Arc::strong_count(waterfall) > 1 {
-            waterfall.get_or_init(|| Waterfall::of(&request, &timings, &paths));
+        if !self.options.charts {
+            return;
         }
+        let root = &request[Request::ROOT];
         let (name, wanted) = (&*self.frames[root.frame].name, self.options.endpoint.as_deref());
         let has_place_in_time = root.is_whole() && root.process != ProcessId::FOLDED;
         if has_place_in_time && wanted.is_none_or(|wanted| name.contains(wanted)) {
             self.periods
                 .entry((wanted == Some(name), self.paths[paths[Request::ROOT]].group))
                 .or_default()
-                .add(root);
+                .add(root, request.weight());
         }
     }
 }
@@ -75,7 +74,7 @@ impl Tally {
 struct Batch {
     new_frames: Vec<Frame>,
     /// What [`Request::new`] takes, and [`Observed::likely_delay`].
-    requests: Vec<(Vec<(Span, usize)>, Nanos)>,
+    requests: Vec<(Tree, Nanos)>,
     spans: usize,
 }
 
@@ -107,8 +106,8 @@ impl TallyThread {
         }
     }
 
-    pub fn add(&mut self, spans: Vec<(Span, usize)>, likely_delay: Nanos, frames: &Frames) {
-        self.batch.spans += spans.len();
+    pub fn add(&mut self, spans: Tree, likely_delay: Nanos, frames: &Frames) {
+        self.batch.spans += spans.spans.len();
         self.batch.requests.push((spans, likely_delay));
         if self.batch.spans >= BATCH_SPANS {
             self.send(frames);

@@ -110,7 +110,7 @@ impl Node {
 
     /// A task entered it so often, and was busy only in the longest entry.
     pub fn polled(mut self, task: u64, entries: u32, longest: u64) -> Self {
-        (self.span.driver, self.span.entries, self.span.longest_entry) =
+        (self.span.runner, self.span.entries, self.span.longest_entry) =
             (Driver::task(task), entries, Nanos::millis(longest));
         self.busy(longest)
     }
@@ -128,7 +128,7 @@ impl Node {
 
     /// As SQLite reports it: from the thread of a connection.
     pub fn on_connection(mut self, number: u64) -> Self {
-        self.span.driver = Driver::thread(number as u32);
+        self.span.runner = Driver::thread(number as u32);
         self.timed_by_driver()
     }
 
@@ -200,7 +200,7 @@ fn linked(analysis: &mut Analysis, roots: impl IntoIterator<Item = Node>) -> Vec
         let plain = analysis.frames().plain(&name, service, line.map(|_| "src/app.rs"), line);
         span.frame = analysis.frames().labelled(plain, &label);
         span.add_details(&details);
-        args.into_iter().for_each(|value| span.args.push(hasher.integer(value)));
+        args.into_iter().for_each(|value| span.facts.args.push(hasher.integer(value)));
         let id = NonZeroU64::new(spans.len() as u64 + 1);
         spans.push(Linked::new(id, parent, span, State::Settled));
         queue.extend(children.into_iter().map(|child| (child, id)));

@@ -1,14 +1,31 @@
+//! Percentiles and means of many values, in bounded memory.
+
 use hdrhistogram::Histogram;
+use serde::Serialize;
 use spanscope_format::Nanos;
 
 use crate::model::Weight;
-use crate::report::Latency;
 
 /// A histogram takes some 20 KB, and most call paths are seen too seldom to be worth one.
 const EXACT_SAMPLES: usize = 512;
 const SIGNIFICANT_DIGITS: u8 = 2;
 /// The most that hdrhistogram can grow to hold.
 const LARGEST: u64 = i64::MAX as u64 / 2;
+
+/// How long something took. Percentiles are exact up to 512 samples, and within 1% beyond.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Latency {
+    /// The mean.
+    pub mean_ms: f64,
+    /// The median.
+    pub p50_ms: f64,
+    /// The 95th percentile.
+    pub p95_ms: f64,
+    /// The 99th percentile.
+    pub p99_ms: f64,
+    /// The longest.
+    pub max_ms: f64,
+}
 
 /// Values whose percentiles are wanted. Percentiles and the mean go by their weights.
 #[derive(Clone, Debug, Default)]

@@ -27,7 +27,7 @@ impl Estimates {
         let count = if span.goes_on { 0.0 } else { weight.get() };
         Self {
             count,
-            errors: if span.failed { count } else { 0.0 },
+            errors: if span.facts.failed { count } else { 0.0 },
             critical: weight.times(timing.critical),
             own: weight.times(timing.own),
             own_busy: weight.times(timing.own_busy),

@@ -6,12 +6,11 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use spanscope_format::Nanos;
 
+use super::bands::{Band, Bands};
 use super::distribution::{Distribution, Moments};
 use super::estimates::{Estimates, in_proportion};
-use super::tail::{Band, Bands};
-use super::{Presence, Sightings};
-use crate::model::{Clocked, FrameId, Frames, Request, Role, Span, Stack, Stage};
-use crate::report::Group;
+use super::{Measured, Presence, Sightings};
+use crate::model::{Clocked, FrameId, Frames, Group, Request, Role, Span, Stack, Stage};
 use crate::timeline::Timing;
 
 /// Spans below this depth merge into one frame, or the folded stacks of a deep recursion would grow
@@ -106,24 +105,31 @@ impl Paths {
         std::iter::from_fn(move || stack.pop().inspect(|id| stack.extend(&self[*id].children)))
     }
 
-    /// Adds a request, and gives the path of each of its spans.
-    pub fn add(&mut self, request: &Request, timings: &[Timing], frames: &Frames) -> Vec<PathId> {
-        let mut ids: Vec<PathId> = Vec::with_capacity(timings.len());
+    /// The path of each span of a request. Paths that are new are made.
+    pub fn place(&mut self, request: &Request, frames: &Frames) -> Vec<PathId> {
+        let mut ids: Vec<PathId> = Vec::with_capacity(request.ids().len());
+        for node in request.ids() {
+            ids.push(match request.parent(node) {
+                None => self.endpoint(request[node].frame, frames),
+                Some(parent) => self.below(ids[parent], request[node].frame, frames),
+            });
+        }
+        ids
+    }
+
+    /// Adds a request to the sums of its paths.
+    pub fn add(&mut self, measured: &Measured<'_>, frames: &Frames) {
+        let Measured { request, timings, paths: ids, .. } = *measured;
         for (node, timing) in timings.iter().enumerate() {
-            let span = &request[node];
+            let (span, id) = (&request[node], ids[node]);
             let parent = request.parent(node).map(|parent| ids[parent]);
-            let id = match parent {
-                None => self.endpoint(span.frame, frames),
-                Some(parent) => self.below(parent, span.frame, frames),
-            };
-            ids.push(id);
             // What the missing children took cannot be told from what the span took itself.
             let (own, unrecorded) = match span.has_gaps {
                 true => (Timing { critical: timing.critical, ..Timing::default() }, timing.own),
                 false => (*timing, Nanos::ZERO),
             };
             let is_nested_in_itself = parent == Some(id);
-            self.paths[id.index()].add(span, &own, is_nested_in_itself, request);
+            self.paths[id.index()].add(span, &own, is_nested_in_itself, measured);
             self.paths[id.index()].times_limit +=
                 u64::from(request.stage(node) == Some(Stage::Limit));
             if unrecorded > Nanos::ZERO {
@@ -131,7 +137,7 @@ impl Paths {
                 let span =
                     Span { start: span.start, end: span.start + unrecorded, ..Span::default() };
                 let timing = Timing { critical: unrecorded, own: unrecorded, ..Timing::default() };
-                self.paths[gap.index()].add(&span, &timing, false, request);
+                self.paths[gap.index()].add(&span, &timing, false, measured);
             }
         }
         let calls = request
@@ -139,7 +145,6 @@ impl Paths {
             .filter(|id| frames[request[*id].frame].is_call() && !request[*id].goes_on)
             .count();
         self.paths[ids[Request::ROOT].index()].calls.add(calls as f64, request.weight());
-        ids
     }
 
     /// Counts the spans whose last piece was left out, or had got another name.
@@ -251,8 +256,8 @@ impl Path {
     }
 
     #[inline]
-    fn add(&mut self, span: &Span, timing: &Timing, is_nested_in_itself: bool, request: &Request) {
-        let (root, weight) = (&request[Request::ROOT], request.weight());
+    fn add(&mut self, span: &Span, timing: &Timing, is_nested_in_itself: bool, of: &Measured<'_>) {
+        let (root, weight) = (&of.request[Request::ROOT], of.request.weight());
         if !span.goes_on {
             self.durations.add_weighted((span.earlier + span.duration()).0, weight);
         }
@@ -269,15 +274,15 @@ impl Path {
         if let Some(stack) = span.stack.filter(|_| self.stacks.len() < 2) {
             self.stacks.push(stack);
         }
-        if let Some(bytes) = span.bytes {
+        if let Some(bytes) = span.facts.bytes {
             *self.bytes.get_or_insert_default() += u64::from(bytes);
         }
         self.held_across_await |= span.held_across_await;
-        self.errors += u64::from(span.failed && !span.goes_on);
-        if let Some(rows) = span.rows {
+        self.errors += u64::from(span.facts.failed && !span.goes_on);
+        if let Some(rows) = span.facts.rows {
             *self.rows.get_or_insert_default() += u64::from(rows);
         }
-        if self.requests.note(request) {
+        if self.requests.note(of) {
             self.presence.note(root);
         }
     }

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 
 use spanscope_format::Nanos;
 
+use super::Process;
 use super::{Distribution, Summary};
-use crate::host::Process;
-use crate::model::Span;
+use crate::model::{Span, Weight};
 use crate::report::{Group, Timeline};
 
 const MAX_PERIODS: u64 = 120;
@@ -30,11 +30,11 @@ pub(crate) struct Periods {
 }
 
 impl Periods {
-    pub fn add(&mut self, root: &Span) {
+    pub fn add(&mut self, root: &Span, weight: Weight) {
         let (durations, [all, failed]) = self.periods.entry(root.end.0 >> self.width).or_default();
-        durations.add_weighted(root.duration().0, root.weight);
-        *all += root.weight.get();
-        *failed += root.weight.get() * f64::from(root.failed);
+        durations.add_weighted(root.duration().0, weight);
+        *all += weight.get();
+        *failed += weight.get() * f64::from(root.facts.failed);
         let first = self.first_start.map_or(root.start, |known| known.min(root.start));
         (self.first_start, self.last_end) = (Some(first), self.last_end.max(root.end));
         while (self.last_end - first).0 >> self.width >= MAX_PERIODS {

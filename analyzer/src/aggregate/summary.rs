@@ -7,11 +7,11 @@ use std::hash::Hash;
 use foldhash::{HashMap, HashSet};
 use spanscope_format::Nanos;
 
+use super::Process;
 use super::distribution::Distribution;
 use super::estimates::Estimates;
 use super::{Path, PathId, Paths, Presence};
 use crate::config::Thresholds;
-use crate::host::Process;
 use crate::model::{self, FrameId, Frames, ProcessId};
 use crate::report::{Endpoint, Frame, Group, Location, Rule, Statement, TreeNode};
 use crate::{Error, Options};
@@ -202,7 +202,7 @@ impl<'a> Summary<'a> {
                 calls_per_request: path.calls.mean(path.whole_run.count),
                 share: self.whole_run_share(path.whole_run.critical, path.group),
                 latency: path.durations.latency(),
-                tail: super::tail::tail(self, id),
+                tail: super::bands::tail(self, id),
             }
         });
         by_share(rows.collect(), |row| row.share)

@@ -1,11 +1,12 @@
 //! One request as it can be drawn, in bounded size.
 
+use std::sync::Arc;
+
 use foldhash::{HashMap, HashSet};
 use spanscope_format::Nanos;
 
 use super::{PathId, Summary};
-use crate::model::{NodeId, Request};
-use crate::report::Lane;
+use crate::model::{NodeId, NodeKind, Request};
 use crate::timeline::Timing;
 
 /// A request with more spans than this gets a lane per call path.
@@ -13,6 +14,28 @@ const MAX_LANES: usize = 120;
 const WIDTH: u16 = 1_000;
 /// Over all lanes. The more lanes there are, the wider the gaps that are closed.
 const MAX_PERIODS: usize = 3_000;
+
+/// One span of an example or, in a large example, all spans of a call path. Periods are in
+/// thousandths of the example.
+#[derive(Clone, Debug)]
+pub struct Lane {
+    /// 0 for the request itself.
+    pub depth: u32,
+    /// The span's name, statement or route.
+    pub name: Arc<str>,
+    /// Whether it is a span, a call or a wait.
+    pub kind: NodeKind,
+    /// How many spans share the lane.
+    pub count: u64,
+    /// The sum of their durations.
+    pub total_ms: f64,
+    /// The periods in which one of them was under way.
+    pub running: Vec<[u16; 2]>,
+    /// The periods of their own time on the critical path.
+    pub critical: Vec<[u16; 2]>,
+    /// Whether the finding is about this lane.
+    pub is_subject: bool,
+}
 
 #[derive(Debug, Default)]
 struct Spans {

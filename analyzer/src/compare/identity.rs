@@ -1,6 +1,6 @@
 //! What makes two names the same in different runs.
 
-use crate::sql::tokens::fingerprint;
+use crate::calls::sql::tokens::fingerprint;
 
 /// A name without its case, its spacing, or the port of its host, which test servers choose anew.
 pub fn identity(name: &str) -> String {

@@ -2,8 +2,8 @@
 
 use spanscope_format::{Label, Part, Protocol, SpanKind};
 
-use super::words::words;
-use crate::sql::tokens::{self, fingerprint};
+use crate::calls::sql::tokens::{self, fingerprint};
+use crate::calls::words::words;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Effect {

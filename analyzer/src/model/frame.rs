@@ -3,13 +3,13 @@ use std::ops::Index;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use serde::Serialize;
 use spanscope_format::{Caller, Label, Part, Protocol, SpanKind, is_own_code};
 
-use super::Stack;
 use super::call::CallShape;
-use crate::report::{Location, NodeKind};
-use crate::sql::tokens::fingerprint;
-use crate::sql::without_table_numbers;
+use super::{Location, Stack};
+use crate::calls::sql::tokens::fingerprint;
+use crate::calls::sql::without_table_numbers;
 use crate::text::printable;
 
 /// The name of the stand-in parent of calls that have none.
@@ -44,6 +44,20 @@ pub(crate) enum Role {
     StandIn,
     Unrecorded,
     Wait(Wait),
+}
+
+/// What a node of the tree stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum NodeKind {
+    /// Work in the process.
+    Span,
+    /// Work outside it.
+    Call,
+    /// Time in a queue.
+    Wait,
+    /// Time about which the capture says nothing.
+    Unrecorded,
 }
 
 /// What is waited for.

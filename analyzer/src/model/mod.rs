@@ -1,19 +1,25 @@
-//! The common model. Nothing past the importers knows which format a span came from.
+//! The types that every later stage shares. Nothing past the sources knows which format a span came
+//! from.
 
 mod call;
 mod clock;
+mod facts;
 mod frame;
+mod group;
+mod location;
 mod process;
 mod request;
 mod span;
 mod weight;
-mod words;
 
 pub(crate) use call::{CallShape, Effect};
 pub(crate) use clock::Resolution;
+pub(crate) use facts::Facts;
+pub use frame::NodeKind;
 pub(crate) use frame::{Frame, FrameId, Frames, MAX_FRAMES, OUTSIDE_SPANS, Role, Wait};
-pub(crate) use process::ProcessId;
-pub(crate) use request::{NodeId, Request, Stage};
+pub use group::Group;
+pub use location::Location;
+pub(crate) use process::{ProcessId, Unfinished, Waiting};
+pub(crate) use request::{JobId, NodeId, Request, Stage, Tree};
 pub(crate) use span::{Clocked, Span, Stack, are_serial, covered};
 pub(crate) use weight::Weight;
-pub(crate) use words::has_word;

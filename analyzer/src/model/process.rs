@@ -1,3 +1,9 @@
+//! What identifies a recorded process, and what it left unfinished.
+
+use spanscope_format::Nanos;
+
+use super::FrameId;
+
 /// The recording that a span comes from.
 ///
 /// Task ids, runtimes and the key that arguments are hashed under all belong to one process, so
@@ -15,4 +21,21 @@ impl ProcessId {
     pub fn of_capture(earlier: usize) -> Self {
         Self((earlier + 2).try_into().unwrap_or(u16::MAX))
     }
+}
+
+/// What a process had not finished when its recording ended.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Unfinished {
+    /// The frame and age of each request.
+    pub requests: Vec<(FrameId, Nanos)>,
+    pub waiting: Vec<Waiting>,
+}
+
+/// A span that had been waiting or running for long, with no such span in it.
+#[derive(Clone, Debug)]
+pub(crate) struct Waiting {
+    /// From the outermost span down to it.
+    pub frames: Vec<FrameId>,
+    pub start: Nanos,
+    pub age: Nanos,
 }

@@ -1,3 +1,4 @@
+use std::num::NonZeroU64;
 use std::ops::{Index, Range};
 
 use spanscope_format::Nanos;
@@ -25,6 +26,20 @@ struct Node {
     children: Range<u32>,
 }
 
+/// Tells the slices of one long job from those of another job of its process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct JobId(pub ProcessId, pub Option<NonZeroU64>);
+
+/// A request as the assembler hands it on. Sorting it into a [`Request`] is left to another thread.
+#[derive(Debug)]
+pub(crate) struct Tree {
+    /// Each span with the index of its parent. The first is the root.
+    pub spans: Vec<(Span, usize)>,
+    pub weight: Weight,
+    /// The job that it is one slice of.
+    pub slice_of: Option<JobId>,
+}
+
 /// A served request or a job: a tree in which every span lies within its parent.
 ///
 /// Nodes are in breadth-first order, with siblings by their start. So a loop up the ids visits
@@ -33,14 +48,16 @@ struct Node {
 pub(crate) struct Request {
     /// Counts from 1, in the order of reading.
     pub number: u64,
+    /// The job that it is one slice of.
+    pub slice_of: Option<JobId>,
+    weight: Weight,
     nodes: Vec<Node>,
 }
 
 impl Request {
     pub const ROOT: NodeId = 0;
 
-    /// Takes each span with the index of its parent. The first is the root.
-    pub fn new(number: u64, mut spans: Vec<(Span, usize)>) -> Self {
+    pub fn new(number: u64, Tree { mut spans, weight, slice_of }: Tree) -> Self {
         let mut by_parent: Vec<usize> = (1..spans.len()).collect();
         // A span that begins and ends in one tick of a coarse clock comes before one that goes on.
         by_parent.sort_by_key(|&at| {
@@ -65,7 +82,7 @@ impl Request {
                 stage: None,
             });
         }
-        Self { number, nodes }
+        Self { number, slice_of, weight, nodes }
     }
 
     pub fn ids(&self) -> Range<NodeId> {
@@ -81,7 +98,7 @@ impl Request {
     }
 
     pub fn weight(&self) -> Weight {
-        self[Self::ROOT].weight
+        self.weight
     }
 
     pub fn parent(&self, id: NodeId) -> Option<NodeId> {
@@ -135,10 +152,6 @@ impl Request {
         }
     }
 
-    pub fn root_mut(&mut self) -> &mut Span {
-        &mut self.nodes[Self::ROOT].span
-    }
-
     /// For a span without children.
     pub fn end_early(&mut self, id: NodeId, end: Nanos) {
         self.nodes[id].span.end = end;
@@ -165,7 +178,7 @@ impl Request {
         let nested = self
             .children(id)
             .map(|child| &self[child])
-            .filter(|child| child.driver == self[id].driver);
+            .filter(|child| child.runner == self[id].runner);
         self[id].busy - nested.map(|child| child.busy).sum()
     }
 

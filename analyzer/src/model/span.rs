@@ -1,9 +1,10 @@
-use std::sync::{Arc, OnceLock};
+//! One timed piece of work: a span, a call or a wait.
+
+use std::sync::Arc;
 
 use spanscope_format::{Args, Details, Driver, Nanos, StackId};
 
-use super::{FrameId, ProcessId, Resolution, Weight};
-use crate::aggregate::Waterfall;
+use super::{Facts, FrameId, ProcessId, Resolution};
 use crate::text::printable;
 
 /// Who measured a span, which decides what its times include.
@@ -50,20 +51,12 @@ pub(crate) struct Span {
     /// Its guard was held across an await, so its busy time and its children are in doubt.
     pub held_across_await: bool,
     pub clocked: Clocked,
-    pub driver: Driver,
-    pub rows: Option<u32>,
-    pub bytes: Option<u32>,
+    /// The task or thread that ran it.
+    pub runner: Driver,
+    pub facts: Facts,
     pub stack: Option<Stack>,
-    /// A literal `OFFSET`.
-    pub offset: Option<u32>,
     /// The number of the table that it reads, if that is one of many.
     pub shard: Option<u32>,
-    /// How many items it handles at once, where that is known.
-    pub batch: u32,
-    /// It has `LIMIT 1`.
-    pub wants_one_row: bool,
-    pub args: Args,
-    pub failed: bool,
     /// Some of its children are not in the input.
     pub has_gaps: bool,
     /// For a piece of a span, the time of its earlier pieces.
@@ -72,10 +65,6 @@ pub(crate) struct Span {
     pub goes_on: bool,
     /// A trace id, or fields kept in clear.
     pub note: Option<Arc<String>>,
-    /// Of a root.
-    pub weight: Weight,
-    /// Of a root. It is filled in only if something keeps the root as its example.
-    pub waterfall: Option<Arc<OnceLock<Waterfall>>>,
 }
 
 impl Span {
@@ -117,7 +106,7 @@ impl Span {
 
     /// Whether it is known to move one row at most.
     pub fn is_single(&self) -> bool {
-        self.rows.map_or(self.wants_one_row, |rows| rows <= 1) && self.batch <= 1
+        self.facts.rows.map_or(self.facts.wants_one_row, |rows| rows <= 1) && self.facts.batch <= 1
     }
 
     /// A driver timed it, without the trip to the driver and back.
@@ -132,49 +121,23 @@ impl Span {
 
     /// SQLite reports a statement from the thread of its connection.
     pub fn connection(&self) -> Option<Driver> {
-        Some(self.driver).filter(|driver| self.is_timed_by_driver() && !driver.is_task())
+        Some(self.runner).filter(|driver| self.is_timed_by_driver() && !driver.is_task())
     }
 
     /// Takes over what a second view of the same call knows.
     pub fn absorb(&mut self, inner: &Self, inner_names_it: bool) {
-        self.rows = self.rows.or(inner.rows);
-        self.bytes = self.bytes.or(inner.bytes);
-        self.offset = self.offset.or(inner.offset);
         self.stack = self.stack.or(inner.stack);
-        self.batch = self.batch.max(inner.batch);
-        self.wants_one_row |= inner.wants_one_row;
-        self.failed |= inner.failed;
-        if inner_names_it { self.lead_with(inner.args) } else { self.args.merge(&inner.args) }
-    }
-
-    /// A cache command's key must come first.
-    fn lead_with(&mut self, args: Args) {
-        let others = std::mem::replace(&mut self.args, args);
-        self.args.merge(&others);
+        self.facts.absorb(&inner.facts, inner_names_it);
     }
 
     /// What tells it from another call of its frame.
     pub fn arguments(&self) -> (Args, Option<u32>) {
-        (self.args, self.shard)
-    }
-
-    /// Keeps the slowest of many spans in `slowest`.
-    pub fn replace_if_slower(&self, slowest: &mut Self) {
-        if self.duration() > slowest.duration() {
-            slowest.clone_from(self);
-        }
+        (self.facts.args, self.shard)
     }
 
     pub fn add_details(&mut self, details: &Details) {
-        let narrow = |number: u64| u32::try_from(number).unwrap_or(u32::MAX);
-        self.failed |= details.failed;
-        self.rows = details.rows.map(narrow).or(self.rows);
-        self.bytes = details.bytes.map(narrow).or(self.bytes);
+        self.facts.add(details);
         self.stack = details.stack.map(|id| Stack { process: self.process.0, id }).or(self.stack);
-        self.batch = details.batch.map_or(self.batch, narrow);
-        self.wants_one_row |= details.limit == Some(1);
-        self.offset = details.offset.map(narrow).or(self.offset);
-        self.lead_with(details.args);
         if !details.kept.is_empty() {
             self.note = Some(Arc::new(printable(&details.kept.join(" "))));
         }

@@ -4,10 +4,9 @@ use spanscope_format::{Nanos, Protocol};
 
 use super::is_costly;
 
-use crate::aggregate::{PathId, Summary, in_proportion};
+use crate::aggregate::{self, PathId, Summary, in_proportion};
 use crate::compare::{Cause, Standing};
 use crate::config::Share;
-use crate::model::Span;
 use crate::report::{Confidence, Example, Finding, Lane, Location, Rule, StatementAdvice};
 
 /// What a rule says of one cause. Times and counts are sums over all requests.
@@ -32,7 +31,7 @@ pub(super) struct Candidate {
     pub concurrency: Option<u32>,
     pub hit_rate: Option<f64>,
     pub items_per_second: Option<f64>,
-    pub example: Span,
+    pub example: aggregate::Example,
     /// Large enough to be shown by default.
     pub is_significant: bool,
 }
@@ -63,7 +62,7 @@ impl Candidate {
             concurrency: None,
             hit_rate: None,
             items_per_second: None,
-            example: Span::default(),
+            example: aggregate::Example::default(),
             is_significant: false,
         }
     }
@@ -148,7 +147,7 @@ impl Candidate {
     fn waterfall(&self, summary: &Summary<'_>) -> Option<Vec<Lane>> {
         let claims = if self.claims.is_empty() { &self.own_claims } else { &self.claims };
         let subjects = claims.iter().map(|(path, _)| *path).collect();
-        Some(self.example.waterfall.as_ref()?.get()?.lanes(&subjects, summary))
+        Some(self.example.waterfall.as_ref()?.lanes(&subjects, summary))
     }
 
     fn advice(&self, summary: &Summary<'_>) -> Option<StatementAdvice> {
@@ -156,7 +155,7 @@ impl Candidate {
 
         let shape =
             frame.call().filter(|call| is_costly(path) && call.protocol == Protocol::Sql)?;
-        crate::sql::advice(
+        crate::calls::sql::advice(
             &frame.name,
             shape,
             path.rows.map(|rows| rows as f64 / path.count() as f64),
@@ -209,8 +208,8 @@ impl Candidate {
             items_per_second: self.items_per_second,
             example: Some(Example {
                 at_ms: (self.example.start - summary.first_start()).as_millis(),
-                duration_ms: self.example.duration().as_millis(),
-                is_slice: !self.example.is_whole(),
+                duration_ms: self.example.duration.as_millis(),
+                is_slice: self.example.is_slice,
                 note: self.example.note.as_deref().cloned(),
                 waterfall,
             }),

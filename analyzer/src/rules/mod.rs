@@ -17,7 +17,7 @@ use spanscope_format::{Nanos, Protocol};
 
 use self::partition::Partition;
 
-use crate::aggregate::{Path, PathId, Summary};
+use crate::aggregate::{Measured, Path, PathId, Summary};
 use crate::compare::Cause;
 use crate::config::Thresholds;
 
@@ -40,6 +40,8 @@ fn is_costly(call: &Path) -> bool {
 
 /// One request, with what is known of each of its spans.
 pub(crate) struct Observed<'a> {
+    /// For [`Sightings::note`](crate::aggregate::Sightings::note).
+    pub measured: &'a Measured<'a>,
     pub request: &'a Request,
     pub timings: &'a [Timing],
     pub paths: &'a [PathId],
@@ -78,7 +80,9 @@ impl Observed<'_> {
             }
             _ => false,
         };
-        call.is_repeatable && !span.args.unseen && (shows_none || !span.args.hashes().is_empty())
+        call.is_repeatable
+            && !span.facts.args.unseen
+            && (shows_none || !span.facts.args.hashes().is_empty())
     }
 
     /// What the request gains from `cuts` to spans that have `critical` time on its path.

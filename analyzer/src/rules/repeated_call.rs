@@ -41,7 +41,7 @@ impl RepeatedCall {
         for alike in repeats.chunk_by(|a, b| name(a.0) == name(b.0)) {
             let sums =
                 self.0.entry((seen.paths[Request::ROOT], name(alike[0].0).clone())).or_default();
-            sums.requests.note(request);
+            sums.requests.note(seen.measured);
             sums.firsts += alike.chunk_by(|a, b| a.1 == b.1).count() as u64;
             sums.repeats += alike.len() as u64;
             for &(id, _) in alike {
@@ -79,7 +79,7 @@ fn find(seen: &Observed<'_>, recurring: &Recurring) -> Vec<(NodeId, NodeId)> {
         let pause = call.start - last_call_end;
         last_call_end = last_call_end.max(call.end);
         writes += u64::from(seen.call(id).is_some_and(|shape| shape.effect > Effect::Unknown));
-        if seen.is_plain_read(id) && !call.failed {
+        if seen.is_plain_read(id) && !call.facts.failed {
             let first = *known
                 .entry((scopes[id], writes, &seen.frames[call.frame].name, call.arguments()))
                 .or_insert(id);

@@ -11,9 +11,10 @@ use spanscope_format::{Driver, Nanos};
 use super::candidate::Candidate;
 use super::{Observed, TRIP};
 use crate::aggregate::{PathId, Summary};
-use crate::model::{Effect, ProcessId, Request, Role, has_word};
+use crate::calls::sql::batched_statements;
+use crate::calls::words::has_word;
+use crate::model::{Effect, ProcessId, Request, Role};
 use crate::report::{Confidence, Rule};
-use crate::sql::batched_statements;
 use crate::text::{count, mean};
 
 /// The pace is judged from this many jobs of an endpoint.
@@ -25,7 +26,7 @@ const ITEM_WORDS: &[&str] = &["entry", "event", "item", "message", "record", "ro
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Job {
     process: ProcessId,
-    driver: Driver,
+    runner: Driver,
     start: Nanos,
     end: Nanos,
     /// How much later it may have been, by a coarse clock.
@@ -57,7 +58,7 @@ impl SingleItemJobs {
         let calls =
             || seen.request.ids().filter_map(|id| Some((&seen.request[id], seen.call(id)?)));
         let is_single = calls().all(|(call, shape)| {
-            call.is_single() || !shape.is_bulk && call.rows.is_none() && call.batch <= 1
+            call.is_single() || !shape.is_bulk && call.facts.rows.is_none() && call.facts.batch <= 1
         });
         if is_single
             && calls().count() <= MAX_CALLS
@@ -65,7 +66,7 @@ impl SingleItemJobs {
         {
             jobs.single.push(Job {
                 process: root.process,
-                driver: root.driver,
+                runner: root.runner,
                 start: root.start,
                 end: root.end,
                 play: root.resolution.play(),
@@ -85,15 +86,15 @@ impl Jobs {
         let mut jobs = self.single.clone();
         jobs.sort_unstable();
         // A task per job says nothing of who the worker is.
-        if jobs.chunk_by(|a, b| (a.process, a.driver) == (b.process, b.driver)).count() * 2
+        if jobs.chunk_by(|a, b| (a.process, a.runner) == (b.process, b.runner)).count() * 2
             > jobs.len()
         {
-            jobs.iter_mut().for_each(|job| job.driver = Driver::default());
+            jobs.iter_mut().for_each(|job| job.runner = Driver::default());
             jobs.sort_unstable();
         }
         let periods = jobs.windows(2).filter_map(|pair| {
             let [job, next] = [pair[0], pair[1]];
-            let follows = (job.process, job.driver) == (next.process, next.driver)
+            let follows = (job.process, job.runner) == (next.process, next.runner)
                 && next.start + next.play >= job.end
                 && next.start - job.end - job.play <= job.end - job.start;
             follows.then_some(next.start - job.start)

@@ -225,7 +225,7 @@ impl Fitter<'_> {
             match (children.as_slice(), server) {
                 (_, Some(at)) if !outer.is_described && outer.protocol == Protocol::Http => {
                     let name = frame_of(at).name.clone();
-                    span.args.merge(&self.forest.spans[*at].span.args);
+                    span.facts.args.merge(&self.forest.spans[*at].span.facts.args);
                     span.frame = self.frames.derived(span.frame, |frame| frame.name = name);
                     return;
                 }

@@ -171,7 +171,7 @@ impl Forest {
                 State::Open { .. } => {
                     // A request may be over, and only held open by work that it spawned.
                     let own = children()
-                        .filter(|child| role != Role::Server || child.driver == span.driver);
+                        .filter(|child| role != Role::Server || child.runner == span.runner);
                     (span.start, own.map(|child| child.end).fold(span.end, Ord::max))
                 }
                 _ => continue,

@@ -13,7 +13,7 @@ const MIN_ROWS: usize = 5;
 pub(crate) fn cut_streams(request: &mut Request) {
     for id in request.ids().skip(1) {
         let span = &request[id];
-        let rows = span.rows.unwrap_or(0) as usize;
+        let rows = span.facts.rows.unwrap_or(0) as usize;
         if rows < MIN_ROWS || !span.is_timed_by_driver() || !request.children(id).is_empty() {
             continue;
         }

@@ -5,7 +5,8 @@ use spanscope_format::Nanos;
 
 use super::Sampling;
 use super::forest::Forest;
-use crate::model::{Clocked, Frames, Role, Span, has_word};
+use crate::calls::words::has_word;
+use crate::model::{Clocked, Frames, Role, Span};
 
 const MIN_JOBS: usize = 5;
 /// A span that is only idle must last this long to be taken for a loop.

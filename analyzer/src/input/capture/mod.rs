@@ -18,8 +18,8 @@ use self::unfinished::Pending;
 use super::copies::{Fingerprint, SEEN_BEFORE};
 use crate::InputProblem;
 use crate::analysis::Analysis;
-use crate::host::Unfinished;
-use crate::model::{Clocked, FrameId, ProcessId, Role, Span, Wait, Weight};
+use crate::model::Unfinished;
+use crate::model::{Clocked, Facts, FrameId, ProcessId, Role, Span, Wait, Weight};
 use crate::timeline::{Assembler, Linked, Orphans, Sampling, Sink, State};
 
 /// Statements that follow one another this closely, on average, may have queued for a connection.
@@ -200,9 +200,8 @@ impl Capture {
                 _ if record.flags.held_across_await => Clocked::Imported,
                 _ => Clocked::Entered,
             },
-            driver: record.driver,
-            args: record.args,
-            failed: record.flags.failed,
+            runner: record.driver,
+            facts: Facts { args: record.args, failed: record.flags.failed, ..Facts::default() },
             has_gaps: record.flags.has_gaps,
             ..Span::default()
         };
@@ -233,7 +232,7 @@ impl Capture {
             start: origin + call.start,
             end: origin + call.start + call.duration,
             clocked: Clocked::ByDriver { crowded: false },
-            driver: call.driver,
+            runner: call.driver,
             ..Span::default()
         };
         self.records += 1;
@@ -286,7 +285,7 @@ impl Capture {
                 span.frame = self.labels.frame(span.frame, *label, analysis);
                 if settles {
                     span.add_details(details);
-                    span.failed = self.labels.has_failed(*label, span.failed);
+                    span.facts.failed = self.labels.has_failed(*label, span.facts.failed);
                     id.and_then(|id| self.fields.remove(&id));
                 }
             }

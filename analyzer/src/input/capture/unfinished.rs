@@ -9,8 +9,8 @@ use std::num::NonZeroU64;
 use foldhash::{HashMap, HashSet};
 use spanscope_format::Nanos;
 
-use crate::host::{Unfinished, Waiting};
 use crate::model::{FrameId, Frames, Role, Span};
+use crate::model::{Unfinished, Waiting};
 use crate::timeline::{Linked, State};
 
 /// Anything younger is work in flight.
@@ -166,7 +166,7 @@ impl Pending {
             (State::Open { suspended, .. }, _) => {
                 // Some spans are entered once, for all of their work.
                 let is_done_in_one = span.entries == 1 && kind.is_some() && !has_fewer_entries;
-                suspended && !is_done_in_one || has_fewer_entries && span.driver.is_task()
+                suspended && !is_done_in_one || has_fewer_entries && span.runner.is_task()
             }
             (_, None) => return,
             (_, Some(Dropped { was_silent: true, .. })) => has_fewer_entries,
@@ -211,5 +211,5 @@ fn is_request_or_job(linked: &Linked, frames: &Frames) -> bool {
 /// be done with a span while it awaits a part of it. The first entries of either prove nothing,
 /// since a server enters a span to call its service, and at once again for the first poll.
 fn has_outlasted(parent: &Span, child: &Span) -> bool {
-    parent.driver == child.driver && parent.entries > ONE_POLL && child.entries > 1
+    parent.runner == child.runner && parent.entries > ONE_POLL && child.entries > 1
 }

@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use foldhash::quality::FixedState;
 use foldhash::{HashMap, HashSet};
-use spanscope_format::{Args, FixedWord, Imported, Nanos};
+use spanscope_format::{FixedWord, Imported, Nanos};
 
 use super::clocks::Clocks;
 use super::sites::Sites;
 use crate::analysis::Analysis;
-use crate::model::{FrameId, Frames, ProcessId, Role, Span};
+use crate::model::{Facts, FrameId, Frames, ProcessId, Role, Span};
 use crate::text::{counted, printable};
 use crate::timeline::{Linked, Orphans, Sink, State};
 
@@ -24,14 +24,7 @@ struct Compact {
     end: Nanos,
     frame: FrameId,
     process: ProcessId,
-    /// `u32::MAX` where it is not known.
-    rows: u32,
-    bytes: u32,
-    offset: u32,
-    batch: u16,
-    args: Args,
-    failed: bool,
-    wants_one_row: bool,
+    facts: Facts,
     is_detached: bool,
 }
 
@@ -60,8 +53,8 @@ impl Held {
         self.unusable += imported.unusable;
         for span in imported.spans {
             let Some(&frame) = sites.get(span.site as usize) else { continue };
-            let mut full = Span::default();
-            full.add_details(&span.details);
+            let mut facts = Facts::default();
+            facts.add(&span.details);
             self.endless += u64::from(span.end.is_none());
             self.spans.push(Compact {
                 trace: [(span.trace >> 64) as u64, span.trace as u64],
@@ -71,13 +64,7 @@ impl Held {
                 end: span.end.unwrap_or(span.start),
                 frame,
                 process,
-                rows: full.rows.unwrap_or(u32::MAX),
-                bytes: full.bytes.unwrap_or(u32::MAX),
-                offset: full.offset.unwrap_or(u32::MAX),
-                batch: full.batch.try_into().unwrap_or(u16::MAX),
-                args: full.args,
-                failed: full.failed,
-                wants_one_row: full.wants_one_row,
+                facts,
                 is_detached: span.is_detached,
             });
         }
@@ -97,7 +84,9 @@ impl Held {
             }
         };
         let unveiled = std::mem::take(&mut self.sites).unveil(analysis.frames());
-        self.spans.iter_mut().for_each(|span| unveiled.apply(&mut span.frame, &mut span.args));
+        self.spans
+            .iter_mut()
+            .for_each(|span| unveiled.apply(&mut span.frame, &mut span.facts.args));
         analysis.set_origin(self.spans.iter().map(|span| span.start).min().unwrap_or_default());
         // Of two copies of a span, the one that has its end comes first.
         self.spans.sort_unstable_by_key(|span| {
@@ -140,20 +129,13 @@ impl Held {
 
 impl Compact {
     fn linked(&self, has_parent: bool, note: &Arc<String>, clocks: &Clocks) -> Linked {
-        let known = |number| Some(number).filter(|number| *number != u32::MAX);
         let span = Span {
             frame: self.frame,
             process: self.process,
             start: self.start,
             end: self.end,
             resolution: clocks.resolution(self.frame, self.start),
-            rows: known(self.rows),
-            bytes: known(self.bytes),
-            offset: known(self.offset),
-            batch: self.batch.into(),
-            args: self.args,
-            failed: self.failed,
-            wants_one_row: self.wants_one_row,
+            facts: self.facts,
             note: Some(note.clone()),
             ..Span::default()
         };
@@ -209,5 +191,5 @@ fn of_service(trace: &[Compact], service: &str, frames: &Frames) -> HashSet<u64>
 #[cfg(test)]
 #[test]
 fn a_held_span_stays_small() {
-    assert!(size_of::<Compact>() <= 96, "{}", size_of::<Compact>());
+    assert!(size_of::<Compact>() <= 112, "{}", size_of::<Compact>());
 }

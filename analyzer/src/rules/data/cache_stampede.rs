@@ -64,13 +64,14 @@ impl CacheStampede {
                 // Where the reply is not recorded, a miss shows in the write that follows.
                 let missed = |key: &ArgHash| {
                     call.span
+                        .facts
                         .rows
                         .map_or(filled.get(key).is_some_and(|at| *at > call.span.end), |rows| {
                             rows == 0
                         })
                 };
                 let key = call.key().filter(|key| {
-                    call.shape.effect == Effect::Read && !call.span.args.unseen && missed(key)
+                    call.shape.effect == Effect::Read && !call.span.facts.args.unseen && missed(key)
                 });
                 miss = key.map(|key| (key, call));
             } else if let Some((key, lookup)) = miss.take_if(|(_, lookup)| {
@@ -88,7 +89,7 @@ impl CacheStampede {
                     path: call.path,
                     lookup: lookup.path,
                     is_transparent: seen.is_plain_read(call.id),
-                    is_inferred: lookup.span.rows.is_none(),
+                    is_inferred: lookup.span.facts.rows.is_none(),
                 });
             }
         }

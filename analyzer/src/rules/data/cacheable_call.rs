@@ -8,7 +8,8 @@ use spanscope_format::{Nanos, Protocol};
 
 use super::Call;
 use crate::aggregate::{PathId, Summary};
-use crate::model::{Effect, Frame, ProcessId, has_word};
+use crate::calls::words::has_word;
+use crate::model::{Effect, Frame, ProcessId};
 use crate::report::{Confidence, Rule};
 use crate::rules::candidate::Candidate;
 use crate::rules::{COSTLY_CALL, Observed};
@@ -46,7 +47,7 @@ pub(super) struct CacheableCall(HashMap<PathId, Option<Reads>>);
 
 impl CacheableCall {
     pub fn observe(&mut self, Call { id, path, span, shape }: Call<'_>, seen: &Observed<'_>) {
-        let polls = shape.may_dequeue && span.is_single() || span.rows == Some(0);
+        let polls = shape.may_dequeue && span.is_single() || span.facts.rows == Some(0);
         if polls || shape.is_guard || !seen.is_plain_read(id) {
             return;
         }
@@ -54,7 +55,7 @@ impl CacheableCall {
         let Some(reads) = watched else { return };
         // An answer of another size has changed, and a cache would have had to load it.
         let (arguments, answer) =
-            (FixedState::default().hash_one(span.arguments()), (span.rows, span.bytes));
+            (FixedState::default().hash_one(span.arguments()), (span.facts.rows, span.facts.bytes));
         let answers = reads.answers.entry(span.process).or_default();
         let is_hit = answers.insert(arguments, answer) == Some(answer);
         let has_too_many = answers.len() > MAX_DISTINCT;
@@ -87,7 +88,7 @@ impl CacheableCall {
 fn resources(frame: &Frame) -> Vec<String> {
     let before = |text: &str, end| vec![text.split(end).next().unwrap_or_default().to_owned()];
     match frame.call().map(|call| call.protocol) {
-        Some(Protocol::Sql) => crate::sql::tables(&frame.name),
+        Some(Protocol::Sql) => crate::calls::sql::tables(&frame.name),
         Some(Protocol::Http) => before(frame.name.rsplit(' ').next().unwrap_or_default(), "/{"),
         _ => before(&frame.name, "/"),
     }

@@ -58,7 +58,8 @@ impl HotKey {
         let Keys { counters, commands } = self.0.entry(call.span.process).or_default();
         *commands += 1;
         // A queue is one key by design.
-        let Some(key) = call.key().filter(|_| !call.span.args.unseen && !call.shape.may_dequeue)
+        let Some(key) =
+            call.key().filter(|_| !call.span.facts.args.unseen && !call.shape.may_dequeue)
         else {
             return;
         };

@@ -42,11 +42,14 @@ impl LargeResult {
     pub fn observe(&mut self, Call { id, path, span, shape }: Call<'_>, seen: &Observed<'_>) {
         // The rows of a write are not sent back, and a batch is as large as its caller chose.
         let is_sent_back = shape.effect <= Effect::Unknown || shape.protocol == Protocol::Http;
-        if !is_sent_back || shape.is_bulk || shape.takes_list || span.batch > 1 {
+        if !is_sent_back || shape.is_bulk || shape.takes_list || span.facts.batch > 1 {
             return;
         }
-        let rows = (span.rows.filter(|_| !shape.has_limit), Unit::Rows, seen.thresholds.large_rows);
-        for (size, unit, large) in [rows, (span.bytes, Unit::Bytes, seen.thresholds.large_bytes)] {
+        let rows =
+            (span.facts.rows.filter(|_| !shape.has_limit), Unit::Rows, seen.thresholds.large_rows);
+        for (size, unit, large) in
+            [rows, (span.facts.bytes, Unit::Bytes, seen.thresholds.large_bytes)]
+        {
             let Some(size) = size else { continue };
             let is_large = size as usize >= large.0;
             // Most calls are never large, and need no sample.

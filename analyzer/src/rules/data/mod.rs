@@ -30,9 +30,10 @@ struct Call<'a> {
 impl Call<'_> {
     /// The hash of the key that a single cache command names.
     fn key(&self) -> Option<ArgHash> {
-        let has_one =
-            self.shape.protocol == Protocol::Cache && self.shape.has_key && self.span.batch <= 1;
-        self.span.args.hashes().first().copied().filter(|_| has_one)
+        let has_one = self.shape.protocol == Protocol::Cache
+            && self.shape.has_key
+            && self.span.facts.batch <= 1;
+        self.span.facts.args.hashes().first().copied().filter(|_| has_one)
     }
 }
 
@@ -87,7 +88,7 @@ fn calls<'a>(seen: &Observed<'a>) -> impl Iterator<Item = Call<'a>> {
     let call = |id| {
         Some(Call { id, shape: seen.call(id)?, path: seen.paths[id], span: &seen.request[id] })
     };
-    seen.request.ids().filter_map(call).filter(|call| !call.span.failed)
+    seen.request.ids().filter_map(call).filter(|call| !call.span.facts.failed)
 }
 
 fn by_path<'a, 'b>(calls: &'b mut [Call<'a>]) -> impl Iterator<Item = &'b [Call<'a>]> {

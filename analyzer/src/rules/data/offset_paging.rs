@@ -36,19 +36,20 @@ impl OffsetPaging {
     pub fn observe(&mut self, calls: &[Call<'_>], seen: &Observed<'_>) {
         let pages = self.0.entry(calls[0].path).or_default();
         // A page that is not full is the last of its series.
-        let full = calls.iter().filter_map(|call| call.span.rows).max();
-        let follows =
-            |a: &Call<'_>, b: &Call<'_>| a.span.rows == full && waits_for(seen.request, a.id, b.id);
+        let full = calls.iter().filter_map(|call| call.span.facts.rows).max();
+        let follows = |a: &Call<'_>, b: &Call<'_>| {
+            a.span.facts.rows == full && waits_for(seen.request, a.id, b.id)
+        };
         let first =
             if seen.request[Request::ROOT].earlier > Nanos::ZERO { pages.reached + 1 } else { 1 };
         for (position, call) in calls.chunk_by(follows).flat_map(|series| (first..).zip(series)) {
             pages.reached = position;
             let time = call.span.duration();
-            match call.span.offset {
+            match call.span.facts.offset {
                 Some(offset) => pages.by_offset.add(offset.into(), time),
                 None => pages.by_position.add(position, time),
             }
-            if call.span.rows == full {
+            if call.span.facts.rows == full {
                 pages.quickest = Some(pages.quickest.map_or(time, |known| known.min(time)));
             }
             pages.at_stake += seen.timings[call.id].at_stake();
@@ -91,7 +92,7 @@ impl Pages {
             saving: Some(saving),
             evidence: format!("Pages get slower: {}. By key, each would take about {}.", trend.join(", "), duration(fixed.as_millis())),
             fix: "Start each page after the last key of the one before. The order needs an index, and must end in a unique column that is never NULL.".to_owned(),
-            rewritten_sql: crate::sql::keyset(&summary.frame(anchor).name).into_iter().collect(),
+            rewritten_sql: crate::calls::sql::keyset(&summary.frame(anchor).name).into_iter().collect(),
             is_significant: saving.share_of(summary.endpoint(anchor).critical) >= summary.thresholds.data_share.0,
             ..Candidate::of_path(Rule::OffsetPaging, anchor, confidence, reason, summary)
         })

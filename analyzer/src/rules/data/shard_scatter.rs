@@ -35,7 +35,7 @@ impl ShardScatter {
         if calls.len() < seen.thresholds.loop_calls.0 {
             return;
         }
-        sweeps.with_many_calls.note(seen.request);
+        sweeps.with_many_calls.note(seen.measured);
         // A loop that looks each item up in its own table hits them by chance, with other arguments.
         let tables = BTreeSet::from_iter(numbers()).len();
         let is_sweep = tables == calls.len()
@@ -43,11 +43,12 @@ impl ShardScatter {
                 || numbers().is_sorted()
                 || numbers().rev().is_sorted());
         // A job that works through all rows of all tables has no key to go by.
-        let is_lookup =
-            |call: &Call<'_>| call.span.args == calls[0].span.args && !call.shape.is_bulk;
-        let with_many_rows = calls
-            .iter()
-            .filter(|call| call.span.rows.unwrap_or(0) as usize >= seen.thresholds.batch_rows.0);
+        let is_lookup = |call: &Call<'_>| {
+            call.span.facts.args == calls[0].span.facts.args && !call.shape.is_bulk
+        };
+        let with_many_rows = calls.iter().filter(|call| {
+            call.span.facts.rows.unwrap_or(0) as usize >= seen.thresholds.batch_rows.0
+        });
         if !is_sweep || !calls.iter().all(is_lookup) || with_many_rows.count() * 2 > calls.len() {
             return;
         }
@@ -56,14 +57,14 @@ impl ShardScatter {
         let mut critical: Nanos = calls.iter().map(|call| seen.timings[call.id].critical).sum();
         sweeps.critical += critical;
         // The call that found something stays.
-        let kept = (0..calls.len()).max_by_key(|at| calls[*at].span.rows).unwrap_or_default();
+        let kept = (0..calls.len()).max_by_key(|at| calls[*at].span.facts.rows).unwrap_or_default();
         cuts.remove(kept);
         let holder = seen.request.holder(calls[0].id, calls[calls.len() - 1].id);
         let between = trips::between(calls.iter().map(|call| call.id), holder, seen);
         let trips = between.trips(calls.iter().any(|call| call.span.is_crowded()));
         critical += trips::claim(&trips, &mut sweeps.trips, seen);
         cuts.extend(trips);
-        sweeps.requests.note(seen.request);
+        sweeps.requests.note(seen.measured);
         sweeps.calls += calls.len() as u64;
         sweeps.saving += seen.saving(&cuts, critical);
     }
@@ -80,7 +81,7 @@ impl ShardScatter {
 impl Sweeps {
     fn candidate(&self, anchor: PathId, summary: &Summary<'_>) -> Option<Candidate> {
         // Without a filter on a value, it is meant for every table.
-        let text = crate::sql::tokens::fingerprint(&summary.frame(anchor).name);
+        let text = crate::calls::sql::tokens::fingerprint(&summary.frame(anchor).name);
         let has_filter = text
             .split_once(" where ")
             .is_some_and(|(_, filter)| filter.contains(" = ?") || filter.contains(" in ( ?"));

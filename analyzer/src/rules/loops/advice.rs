@@ -5,11 +5,11 @@ use spanscope_format::{Nanos, Protocol};
 use super::Site;
 use super::pace::Pace;
 use crate::aggregate::{PathId, Summary};
+use crate::calls::sql::batched_statements;
 use crate::model::{CallShape, Effect, Role};
 use crate::report::{Confidence, Rule};
 use crate::rules::candidate::Candidate;
 use crate::rules::repeated_call;
-use crate::sql::batched_statements;
 use crate::text::{count, duration, mean};
 
 /// `members` are the sites that take turns in it.

@@ -70,7 +70,7 @@ impl Loops {
         }
         for (path, calls) in calls_at {
             let site = self.sites.entry(path).or_default();
-            site.requests.note(seen.request);
+            site.requests.note(seen.measured);
             site.calls += calls;
             site.most_calls = site.most_calls.max(calls);
         }

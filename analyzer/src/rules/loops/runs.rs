@@ -75,7 +75,7 @@ fn run(calls: &[NodeId], (pace, paced): (Pace, Vec<NodeId>), seen: &Observed<'_>
     // A helper's fields show what its statement's bound parameters hide.
     let visible = |call: &NodeId| {
         let helpers = request.ancestors(*call).take_while(|above| *above != holder);
-        let mut sources = std::iter::once(*call).chain(helpers).map(|id| &request[id].args);
+        let mut sources = std::iter::once(*call).chain(helpers).map(|id| &request[id].facts.args);
         sources.find(|args| !args.unseen && !args.hashes().is_empty())
     };
     let first = visible(&calls[0]);
@@ -97,8 +97,8 @@ impl Run {
     pub fn is_batched(&self, seen: &Observed<'_>) -> bool {
         let calls = || self.calls.iter().map(|id| &seen.request[*id]);
         let reaches = |sum: u64, mean: usize| sum >= (mean * self.calls.len()) as u64;
-        let rows = calls().map(|call| u64::from(call.rows.unwrap_or(0))).sum();
-        let items = calls().map(|call| u64::from(call.batch)).sum();
+        let rows = calls().map(|call| u64::from(call.facts.rows.unwrap_or(0))).sum();
+        let items = calls().map(|call| u64::from(call.facts.batch)).sum();
         let Some(shape) = seen.call(self.calls[0]) else { return false };
         // An array parameter hides its length, which the rows then stand for.
         let items = if shape.takes_list && items == 0 { rows } else { items };
@@ -110,6 +110,6 @@ impl Run {
     /// Each but the last failed.
     pub fn is_retried(&self, request: &Request) -> bool {
         self.arguments != Arguments::Different
-            && self.calls.iter().rev().skip(1).all(|id| request[*id].failed)
+            && self.calls.iter().rev().skip(1).all(|id| request[*id].facts.failed)
     }
 }

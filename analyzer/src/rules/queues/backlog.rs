@@ -2,8 +2,8 @@
 
 use spanscope_format::Nanos;
 
+use crate::aggregate::Series;
 use crate::aggregate::Summary;
-use crate::host::Series;
 use crate::report::{Confidence, Finding, Rule};
 use crate::text::{bytes, mean};
 

@@ -39,11 +39,11 @@ impl BlockingPoll {
         let (request, long) = (seen.request, Nanos::millis(seen.thresholds.long_poll_ms.get()));
         for id in request.ids().filter(|id| request[*id].longest_entry >= long) {
             let span = &request[id];
-            let on_same_task = |other: &NodeId| request[*other].driver == span.driver;
+            let on_same_task = |other: &NodeId| request[*other].runner == span.runner;
             // `spawn_blocking` has task ids too, but only a future is entered more than once.
             let mut spans_of_task =
                 std::iter::once(id).chain(request.ancestors(id).take_while(on_same_task));
-            let is_async = span.driver.is_task() && spans_of_task.any(|id| request[id].entries > 1);
+            let is_async = span.runner.is_task() && spans_of_task.any(|id| request[id].entries > 1);
             let mut children = request.children(id).filter(on_same_task);
             if is_async
                 && !children.any(|child| request[child].longest_entry * 2 > span.longest_entry)

@@ -66,7 +66,7 @@ impl Contention {
             .filter(|span| span.duration() >= MIN_DURATION.max(span.resolution.tick() * 2))
         {
             if matches!(seen.frames[span.frame].role, Role::Call(_) | Role::Span | Role::Server)
-                && !span.failed
+                && !span.facts.failed
                 && span.is_whole()
             {
                 let calls = self.0.entry((span.frame, span.process)).or_default();

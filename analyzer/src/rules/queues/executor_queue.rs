@@ -30,7 +30,7 @@ impl ExecutorQueue {
         }
         let awaited = |id: usize| seen.timings[id].unexplained() - seen.timings[id].own_busy;
         // SQLite's statements run on threads of their own.
-        let is_on_task = |id: &usize| request[*id].driver.is_task();
+        let is_on_task = |id: &usize| request[*id].runner.is_task();
         let awaiting = || {
             request
                 .ids()

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use spanscope_format::Nanos;
 
 use crate::aggregate::{Distribution, Presence, Summary};
-use crate::host::Waiting;
+use crate::model::Waiting;
 use crate::model::{FrameId, ProcessId, Role};
 use crate::report::{Confidence, Finding, Rule};
 use crate::text::{counted, duration};

@@ -6,7 +6,7 @@ use spanscope_format::Nanos;
 
 use super::{Grade, RowSums};
 use crate::aggregate::{PathId, Summary};
-use crate::model::{Role, Span};
+use crate::model::Role;
 use crate::report::{Confidence, Rule};
 use crate::rules::candidate::Candidate;
 use crate::text::{counted, duration};
@@ -22,7 +22,7 @@ pub(super) struct Group {
     requests: u64,
     times: Vec<Nanos>,
     saving: Nanos,
-    slowest_request: Span,
+    slowest_request: crate::aggregate::Example,
 }
 
 impl Group {
@@ -33,7 +33,7 @@ impl Group {
         self.saving += sums.savings[steps.start * sums.steps.len() + steps.end - 1];
         self.times.resize(steps.len(), Nanos::ZERO);
         self.times.iter_mut().zip(&sums.steps[steps]).for_each(|(time, step)| *time += step.time);
-        sums.requests.slowest.replace_if_slower(&mut self.slowest_request);
+        self.slowest_request.keep_slower(&sums.requests.slowest);
     }
 
     pub fn candidate(self, steps: &[PathId], summary: &Summary<'_>) -> Option<Candidate> {

@@ -19,8 +19,8 @@ use self::steps::Row;
 use super::Observed;
 use super::candidate::Candidate;
 use crate::aggregate::{PathId, Sightings, Summary};
-use crate::model::{NodeId, ProcessId, Request};
-use crate::sql::Keys;
+use crate::calls::sql::Keys;
+use crate::model::{NodeId, ProcessId};
 
 /// Evidence that shows in less than one row of this many is taken for chance.
 const CHANCE: u64 = 20;
@@ -85,7 +85,7 @@ impl SerialCalls {
         for row in found.rows {
             let shape: Vec<PathId> = row.steps.iter().map(|step| step.path).collect();
             if self.shapes.len() < MAX_ROW_SHAPES || self.shapes.contains_key(&shape) {
-                self.shapes.entry(shape).or_default().add(&row, seen.request);
+                self.shapes.entry(shape).or_default().add(&row, seen);
             }
         }
     }
@@ -145,12 +145,13 @@ enum Grade {
 }
 
 impl RowSums {
-    fn add(&mut self, row: &Row, request: &Request) {
+    fn add(&mut self, row: &Row, seen: &Observed<'_>) {
+        let request = seen.request;
         let length = row.steps.len();
         self.steps.resize(length, StepSums::default());
         self.savings.resize(length * length, Nanos::ZERO);
         self.rows += 1;
-        self.requests.note(request);
+        self.requests.note(seen.measured);
         self.inputs.add(request.process(), row.inputs);
         self.is_beside_write |= row.is_beside_write;
         for (from, (step, sums)) in row.steps.iter().zip(&mut self.steps).enumerate() {

@@ -100,7 +100,7 @@ pub(super) fn find(seen: &Observed<'_>, looped_calls: &[NodeId]) -> Found {
         for row in rows.filter(|row| row.len() > 1) {
             let known: &mut Known = known.get_or_insert_with(|| Known::above(row[0], seen));
             for earlier in known_until..row[0] {
-                known.learn(request[earlier].args.hashes());
+                known.learn(request[earlier].facts.args.hashes());
             }
             known_until = row[row.len() - 1] + 1;
             found.rows.push(describe(row, last_write, known, &contents, seen));
@@ -125,7 +125,8 @@ fn contents(seen: &Observed<'_>, looped_calls: &[NodeId]) -> Vec<Contents> {
             own.has_guard = call.is_guard;
             own.writes_sql = own.has_sql && call.effect == Effect::Write;
             own.connection = request[id].connection();
-            own.list = (call.takes_list || request[id].batch > 1).then_some(request[id].batch);
+            own.list =
+                (call.takes_list || request[id].facts.batch > 1).then_some(request[id].facts.batch);
         }
         let own = contents[id];
         if let Some(above) = request.parent(id).map(|parent| &mut contents[parent]) {
@@ -228,7 +229,7 @@ fn arguments(
     let mut values = SmallVec::new();
     let mut is_visible = None;
     for id in std::iter::successors(Some(step), first_step_in) {
-        let args = &seen.request[id].args;
+        let args = &seen.request[id].facts.args;
         let call = seen.call(id);
         // Beside bound parameters, the literals of a statement are constants of the program.
         if !(args.unseen && call.is_some_and(|call| call.protocol == Protocol::Sql)) {
@@ -252,7 +253,7 @@ impl Known {
     fn above(id: NodeId, seen: &Observed<'_>) -> Self {
         let mut known = Self::default();
         for above in seen.request.ancestors(id) {
-            known.learn(seen.request[above].args.hashes());
+            known.learn(seen.request[above].facts.args.hashes());
         }
         known
     }

@@ -11,7 +11,7 @@ use super::fit::{Top, fit};
 use super::forest::{Forest, Linked, State};
 use super::line_up::{is_misplaced, line_up};
 use super::{Sampling, loose, worker};
-use crate::model::{Clocked, Frames, OUTSIDE_SPANS, Request, Role, Span};
+use crate::model::{Clocked, Frames, JobId, OUTSIDE_SPANS, Request, Role, Tree};
 
 /// A sweep links all waiting spans anew, so it waits until their number has doubled.
 const MIN_SWEEP: usize = 4_096;
@@ -22,8 +22,7 @@ const SLICE_SPANS: usize = 100_000;
 /// Receives requests.
 pub(crate) trait Sink {
     fn frames(&mut self) -> &mut Frames;
-    /// Each span comes with the index of its parent. The first is the root.
-    fn accept(&mut self, spans: Vec<(Span, usize)>);
+    fn accept(&mut self, tree: Tree);
 }
 
 /// What a span with a missing parent is.
@@ -233,7 +232,7 @@ impl<S: Sink> Sweep<'_, S> {
         let is_own_pending_span = |child: usize| {
             let child = &self.forest.spans[child];
             matches!(child.state, State::Open { running, suspended } if running || suspended)
-                && child.span.driver == span.driver
+                && child.span.runner == span.runner
         };
         is_served
             && matches!(*state, State::Open { running, suspended }
@@ -322,9 +321,14 @@ impl<S: Sink> Sweep<'_, S> {
                 self.assembler.leftovers.unfinished += self.forest.discard(at);
                 continue;
             }
-            let mut request = fit(&mut self.forest, self.sink.frames(), top, &mut tops);
-            request[Request::ROOT].0.weight = weight;
-            self.sink.accept(request);
+            let root_id = match top {
+                Top::Span(at) | Top::Slice(at, _) => self.forest.spans[at].id,
+                Top::Calls(..) => None,
+            };
+            let spans = fit(&mut self.forest, self.sink.frames(), top, &mut tops);
+            let root = &spans[Request::ROOT].0;
+            let slice_of = (!root.is_whole()).then_some(JobId(root.process, root_id));
+            self.sink.accept(Tree { spans, weight, slice_of });
         }
     }
 }

@@ -9,7 +9,7 @@ use spanscope_format::{GaugeSample, Nanos, ProcessSample, RuntimeSample};
 
 pub(crate) use self::runtime::Runtime;
 pub(crate) use self::series::Series;
-use crate::model::{FrameId, ProcessId, Span};
+use crate::model::{ProcessId, Span, Unfinished};
 use crate::report::{Executor, Queue, Resources};
 use crate::text::printable;
 
@@ -31,23 +31,6 @@ pub(crate) struct Process {
     cpu: Series,
     last_sample: Option<ProcessSample>,
     pub unfinished: Unfinished,
-}
-
-/// What a process had not finished when its recording ended.
-#[derive(Debug, Default)]
-pub(crate) struct Unfinished {
-    /// The frame and age of each request.
-    pub requests: Vec<(FrameId, Nanos)>,
-    pub waiting: Vec<Waiting>,
-}
-
-/// A span that had been waiting or running for long, with no such span in it.
-#[derive(Debug)]
-pub(crate) struct Waiting {
-    /// From the outermost span down to it.
-    pub frames: Vec<FrameId>,
-    pub start: Nanos,
-    pub age: Nanos,
 }
 
 impl Process {
@@ -96,7 +79,7 @@ impl Process {
         let wakes = u64::from(root.entries.saturating_sub(2));
         self.runtimes
             .values()
-            .filter(|_| wakes > 0 && root.driver.is_task() && root.is_whole())
+            .filter(|_| wakes > 0 && root.runner.is_task() && root.is_whole())
             .map(|runtime| runtime.likely_delay(root.start, root.end, wakes))
             .max()
             .unwrap_or_default()

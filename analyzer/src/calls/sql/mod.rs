@@ -12,6 +12,7 @@ use sqlparser::dialect::GenericDialect;
 use sqlparser::parser::Parser;
 
 pub(crate) use self::batched::batched_statements;
+pub use self::causes::StatementAdvice;
 pub(crate) use self::causes::advice;
 pub(crate) use self::keys::Keys;
 pub(crate) use self::keyset::keyset;
@@ -21,7 +22,7 @@ pub(crate) use self::tables::{tables, without_table_numbers};
 const MAX_OPERATORS: usize = 200;
 
 fn parse(text: &str) -> Option<Statement> {
-    let tokens = crate::sql::tokens::fingerprint(text);
+    let tokens = crate::calls::sql::tokens::fingerprint(text);
     let is_operator = |token: &&str| {
         ["and", "or", "is", "in", "like", "union", "collate"].contains(token)
             || token.len() == 1 && "+-*/|&^%=<>:[".contains(token)

@@ -76,7 +76,7 @@ fn batch_query(query: &mut Query) -> Option<()> {
         return None;
     }
     let keys = batch_condition(&mut select.selection)?;
-    let tokens = crate::sql::tokens::fingerprint(&columns.join(", "));
+    let tokens = crate::calls::sql::tokens::fingerprint(&columns.join(", "));
     let tokens: Vec<&str> = tokens.split(' ').collect();
     let functions = || {
         tokens

@@ -1,5 +1,6 @@
 //! What in a costly statement is likely to make it so. Only its plan can tell.
 
+use serde::Serialize;
 use sqlparser::ast::{
     BinaryOperator as Op, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, Select,
     SetExpr, Statement, UnaryOperator,
@@ -7,7 +8,15 @@ use sqlparser::ast::{
 
 use super::{is_column, parse, terms};
 use crate::model::CallShape;
-use crate::report::StatementAdvice;
+
+/// What to look at in a costly statement.
+#[derive(Clone, Debug, Serialize)]
+pub struct StatementAdvice {
+    /// Guesses from its text, each with what to do.
+    pub likely_causes: Vec<String>,
+    /// The statement that shows its plan, once its values are filled in.
+    pub explain: String,
+}
 
 /// Fewer rows than this are sorted in no time.
 const MIN_SORTED_ROWS: f64 = 100.0;

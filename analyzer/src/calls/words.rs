@@ -6,7 +6,7 @@ pub(crate) fn has_word(name: &str, known: &[&str]) -> bool {
 }
 
 /// The lower-case words of a name in any case style.
-pub(super) fn words(name: &str) -> Vec<String> {
+pub(crate) fn words(name: &str) -> Vec<String> {
     let mut spaced = String::with_capacity(name.len() + 8);
     let mut after_small_letter = false;
     for character in name.chars() {
