@@ -1,5 +1,5 @@
-//! Turns spanscope captures and other tracers' files into a [`Report`]: findings ranked by their share of
-//! the critical path, with the endpoints, statements and call tree behind them.
+//! Turns spanscope captures and other tracers' files into a [`Report`]: findings ranked by their
+//! share of the critical path, with the endpoints, statements and call tree behind them.
 //!
 //! ```no_run
 //! use spanscope_analyzer::{Analysis, Options};
@@ -17,13 +17,11 @@ mod analysis;
 mod calls;
 pub mod compare;
 pub mod config;
-mod error;
 mod input;
 mod model;
 pub mod receiver;
 pub mod report;
 mod rules;
-mod tally;
 #[cfg(test)]
 mod test_trace;
 #[cfg(feature = "testing")]
@@ -31,6 +29,6 @@ pub mod testing;
 pub mod text;
 mod timeline;
 
-pub use analysis::{Analysis, Options};
-pub use error::{Error, InputProblem};
+pub use analysis::{Analysis, Error, Options};
+pub use input::InputProblem;
 pub use report::Report;

@@ -12,9 +12,10 @@ use crate::input::traces::{Converter, read_document, read_protobuf};
 
 /// How an export request is encoded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
 pub enum Encoding {
+    /// `application/x-protobuf`
     Protobuf,
+    /// `application/json`
     Json,
 }
 

@@ -4,9 +4,9 @@ use std::num::NonZeroU64;
 
 use spanscope_format::{Backend, Driver, Field, Nanos, Redactor};
 
-use crate::model::{Clocked, Span};
+use crate::model::{Clocked, Linked, Span, State};
 use crate::report::{Frame, Rule};
-use crate::timeline::{Linked, Orphans, Sink, State};
+use crate::timeline::{Assembler, Orphans};
 use crate::{Analysis, Options, Report};
 
 #[derive(Clone, Debug, Default)]
@@ -155,10 +155,10 @@ pub fn full_report(roots: impl IntoIterator<Item = Node>) -> Report {
 }
 
 pub fn report_with(options: Options, roots: impl IntoIterator<Item = Node>) -> Report {
+    let mut assembler = Assembler::new(Orphans::Roots, options.root.clone());
     let mut analysis = Analysis::new(options);
-    let mut assembler = analysis.assembler(Orphans::Roots);
     linked(&mut analysis, roots).into_iter().for_each(|span| assembler.push(span));
-    assembler.finish(&mut analysis);
+    assembler.finish(&mut analysis.sources.catalog.frames, &mut analysis.router.intake);
     analysis.finish().unwrap()
 }
 
@@ -166,7 +166,7 @@ pub fn report_with(options: Options, roots: impl IntoIterator<Item = Node>) -> R
 /// Jobs are sliced at this many spans.
 pub fn streamed_report(slice_spans: usize, roots: impl IntoIterator<Item = Node>) -> Report {
     let mut analysis = Analysis::new(Options::default());
-    let mut assembler = analysis.assembler(Orphans::Unfinished);
+    let mut assembler = Assembler::new(Orphans::Unfinished, None);
     assembler.slice_spans = slice_spans;
     let mut records = linked(&mut analysis, roots);
     let parents: std::collections::HashSet<_> = records.iter().map(|it| it.parent).collect();
@@ -180,16 +180,16 @@ pub fn streamed_report(slice_spans: usize, roots: impl IntoIterator<Item = Node>
     for record in records {
         assembler.push(record);
         if assembler.waiting.len() >= slice_spans {
-            assembler.sweep(&mut analysis);
+            assembler.sweep(&mut analysis.sources.catalog.frames, &mut analysis.router.intake);
             assert!(assembler.waiting.len() < 2 * slice_spans, "memory is not bounded");
         }
     }
-    assembler.finish(&mut analysis);
+    assembler.finish(&mut analysis.sources.catalog.frames, &mut analysis.router.intake);
     analysis.finish().unwrap()
 }
 
 fn linked(analysis: &mut Analysis, roots: impl IntoIterator<Item = Node>) -> Vec<Linked> {
-    let hasher = analysis.hasher();
+    let (hasher, catalog) = (&analysis.sources.hasher, &mut analysis.sources.catalog);
     let (mut redactor, mut spans) = (Redactor::new(hasher.clone()), Vec::new());
     let mut queue: std::collections::VecDeque<_> =
         roots.into_iter().map(|root| (root, None)).collect();
@@ -197,8 +197,8 @@ fn linked(analysis: &mut Analysis, roots: impl IntoIterator<Item = Node>) -> Vec
         let Node { name, service, line, fields, args, mut span, children } = node;
         let fields = fields.iter().map(|(field, text)| (*field, text.as_str()));
         let (label, details) = redactor.redact(fields, Backend::Unknown);
-        let plain = analysis.frames().plain(&name, service, line.map(|_| "src/app.rs"), line);
-        span.frame = analysis.frames().labelled(plain, &label);
+        let plain = catalog.frames.plain(&name, service, line.map(|_| "src/app.rs"), line);
+        span.frame = catalog.labelled(plain, &label);
         span.add_details(&details);
         args.into_iter().for_each(|value| span.facts.args.push(hasher.integer(value)));
         let id = NonZeroU64::new(spans.len() as u64 + 1);

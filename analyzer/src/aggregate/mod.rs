@@ -1,4 +1,5 @@
-//! Sums over all requests, and the report's tables made from them.
+//! Sums over all requests, per call path and per process, in memory that does not grow with the
+//! length of the run. Rules and the report read them through a [`Summary`].
 
 mod bands;
 mod distribution;
@@ -13,12 +14,12 @@ mod waterfall;
 
 pub(crate) use distribution::Distribution;
 pub use distribution::Latency;
-pub(crate) use estimates::in_proportion;
+pub(crate) use estimates::{Estimates, in_proportion};
 pub(crate) use paths::{MAX_PATHS, Path, PathId, Paths};
-pub(crate) use periods::{PeriodsByKind, timelines};
+pub(crate) use periods::{Lines, PeriodsByKind};
 pub(crate) use presence::Presence;
 pub(crate) use process::{Process, Series};
 pub(crate) use sightings::{Example, Measured, Sightings};
-pub(crate) use summary::Summary;
+pub(crate) use summary::{KnownEndpoints, Summary};
 pub use waterfall::Lane;
 pub(crate) use waterfall::Waterfall;

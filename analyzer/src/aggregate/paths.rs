@@ -1,5 +1,6 @@
 //! The call tree of all requests merged: one node per call path, with an endpoint at each root.
 
+use std::borrow::Cow;
 use std::ops::Index;
 use std::sync::Arc;
 
@@ -31,7 +32,7 @@ impl PathId {
 }
 
 /// Sums over the spans of one call path. Times mean what they do in [`Timing`].
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Path {
     pub frame: FrameId,
     pub parent: Option<PathId>,
@@ -68,7 +69,7 @@ pub(crate) struct Path {
 /// A group, a service and a name.
 type EndpointKey = (Group, Option<Arc<str>>, Arc<str>);
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Paths {
     paths: Vec<Path>,
     children: HashMap<(Option<PathId>, FrameId), PathId>,
@@ -147,12 +148,16 @@ impl Paths {
         self.paths[ids[Request::ROOT].index()].calls.add(calls as f64, request.weight());
     }
 
-    /// Counts the spans whose last piece was left out, or had got another name.
-    pub fn end_cut_spans(&mut self) {
-        for path in self.paths.iter_mut().filter(|path| path.count() == 0) {
+    /// A span that comes in pieces is counted with its last. This gives the sums in which those
+    /// whose last piece has not come, or came under another name, count once too.
+    pub fn with_cut_spans_ended(&self) -> Cow<'_, Self> {
+        let mut ended = Cow::Borrowed(self);
+        for (id, _) in self.iter().filter(|(_, path)| path.count() == 0) {
+            let path = &mut ended.to_mut().paths[id.index()];
             path.durations.add(path.critical.0);
             path.whole_run.count = 1.0;
         }
+        ended
     }
 
     fn endpoint(&mut self, frame: FrameId, frames: &Frames) -> PathId {

@@ -5,10 +5,8 @@ use std::collections::BTreeMap;
 
 use spanscope_format::Nanos;
 
-use super::Process;
-use super::{Distribution, Summary};
-use crate::model::{Span, Weight};
-use crate::report::{Group, Timeline};
+use super::Distribution;
+use crate::model::{Group, Span, Weight};
 
 const MAX_PERIODS: u64 = 120;
 /// Periods are widened until the usual one has this many requests.
@@ -18,7 +16,15 @@ const MIN_PERIODS: usize = 8;
 /// By whether the endpoint has exactly the name that was asked for, and by its group.
 pub(crate) type PeriodsByKind = BTreeMap<(bool, Group), Periods>;
 
-#[derive(Default)]
+/// Each point is milliseconds after the first request, and the value then.
+pub(crate) struct Lines {
+    /// Requests per second: all, and those that failed.
+    pub rates: [Vec<[f64; 2]>; 2],
+    /// The median, the 95th and the 99th percentile, in milliseconds.
+    pub latencies: [Vec<[f64; 2]>; 3],
+}
+
+#[derive(Clone, Default)]
 pub(crate) struct Periods {
     /// A period is two to this power nanoseconds long.
     width: u32,
@@ -51,8 +57,8 @@ impl Periods {
         }
     }
 
-    /// None for a run of only a few requests.
-    fn timelines(mut self, group: Group, origin: Nanos) -> Vec<Timeline> {
+    /// `None` for a run of only a few requests. `origin` is when the first request began.
+    pub fn into_lines(mut self, origin: Nanos) -> Option<Lines> {
         let first = self.first_start.unwrap_or_default();
         let requests: u64 = self.periods.values().map(|(durations, _)| durations.count()).sum();
         while self.periods.len() > 2 * MIN_PERIODS
@@ -61,7 +67,7 @@ impl Periods {
             self.widen();
         }
         if self.periods.len() < MIN_PERIODS {
-            return Vec::new();
+            return None;
         }
         let (mut rates, mut latencies) = ([const { Vec::new() }; 2], [const { Vec::new() }; 3]);
         for number in first.0 >> self.width..=self.last_end.0 >> self.width {
@@ -82,60 +88,6 @@ impl Periods {
                     .for_each(|(line, nanos)| latencies[line].push([at, Nanos(nanos).as_millis()]));
             }
         }
-        let lines = if rates[1].iter().any(|[_, failed]| *failed > 0.0) { 2 } else { 1 };
-        let noun = if group == Group::Requests { "Requests" } else { "Jobs" };
-        let named = |names: &[&str], lines: &[Vec<[f64; 2]>]| {
-            names.iter().map(|name| name.to_string()).zip(lines.to_vec()).collect()
-        };
-        vec![
-            Timeline {
-                title: format!("{noun} per second"),
-                is_duration: false,
-                series: named(&["finished", "failed"], &rates[..lines]),
-            },
-            Timeline {
-                title: format!("Latency of {}s", group.noun()),
-                is_duration: true,
-                series: named(&["p50", "p95", "p99"], &latencies),
-            },
-        ]
+        Some(Lines { rates, latencies })
     }
-}
-
-/// Throughput and latency of each group, and then the depths of queues.
-pub(crate) fn timelines(periods: PeriodsByKind, summary: &Summary<'_>) -> Vec<Timeline> {
-    let has_exact = periods.keys().any(|(is_exact, _)| *is_exact);
-    let wanted = periods.into_iter().filter(|((is_exact, _), _)| *is_exact == has_exact);
-    let mut timelines = Vec::from_iter(
-        wanted.flat_map(|((_, group), periods)| periods.timelines(group, summary.first_start())),
-    );
-    let mut depths = Vec::from_iter(summary.processes.iter().flat_map(Process::depths));
-    depths.sort_by_key(|(_, depth)| std::cmp::Reverse(depth.values.max()));
-    let series =
-        depths.iter().map(|(name, depth)| (name.to_string(), depth.points(summary.first_start())));
-    let series = Vec::from_iter(series.filter(|(_, points)| points.len() > 1));
-    timelines.extend((!series.is_empty()).then(|| Timeline {
-        title: "Queue depth".to_owned(),
-        is_duration: false,
-        series,
-    }));
-    timelines
-}
-
-#[cfg(test)]
-#[test]
-fn a_run_that_saturates_shows_it_in_both_lines() {
-    use crate::test_trace::*;
-
-    let calm = every(10, 0, 1_000, |_, at| server("GET /a", at, at + 2));
-    let saturated = every(20, 10_000, 500, |_, at| server("GET /a", at, at + 20));
-    let options = crate::Options { charts: true, ..Default::default() };
-    let timelines = report_with(options, saturated.into_iter().chain(calm)).timelines;
-    let ends = |line: &[[f64; 2]]| [line[1][1], line[line.len() - 2][1]];
-    let ([early, late], latency) =
-        (ends(&timelines[0].series[0].1), ends(&timelines[1].series[0].1));
-    assert!(
-        (early - 100.0).abs() < 5.0 && (late - 50.0).abs() < 5.0 && latency == [2.0, 20.0],
-        "{timelines:?}"
-    );
 }

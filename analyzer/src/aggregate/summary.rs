@@ -1,20 +1,18 @@
-//! The report's tables, for the endpoints that were asked for.
+//! The sums at one moment, narrowed to the endpoints that were asked for. Rules and the report read
+//! them through this.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
-use std::hash::Hash;
 
 use foldhash::{HashMap, HashSet};
 use spanscope_format::Nanos;
 
 use super::Process;
-use super::distribution::Distribution;
-use super::estimates::Estimates;
 use super::{Path, PathId, Paths, Presence};
 use crate::config::Thresholds;
-use crate::model::{self, FrameId, Frames, ProcessId};
-use crate::report::{Endpoint, Frame, Group, Location, Rule, Statement, TreeNode};
-use crate::{Error, Options};
+use crate::model::{self, FrameId, Frames, Group, Location, ProcessId};
+
+/// No endpoint has the name that was asked for. These are the names of the largest.
+pub(crate) struct KnownEndpoints(pub Vec<String>);
 
 pub(crate) struct Summary<'a> {
     pub paths: &'a Paths,
@@ -41,8 +39,9 @@ impl<'a> Summary<'a> {
         paths: &'a Paths,
         frames: &'a Frames,
         processes: &'a [Process],
-        options: &'a Options,
-    ) -> Result<Self, Error> {
+        endpoint: Option<&'a str>,
+        thresholds: &'a Thresholds,
+    ) -> Result<Self, KnownEndpoints> {
         let name = |id: &PathId| &*frames[paths[*id].frame].name;
         let roots = paths.iter().filter(|(_, path)| path.parent.is_none());
         let mut endpoints: Vec<PathId> = roots.map(|(id, _)| id).collect();
@@ -55,15 +54,12 @@ impl<'a> Summary<'a> {
         };
         let presence = presence_of(&endpoints);
         let is_exact = |wanted| endpoints.iter().any(|id| name(id) == wanted);
-        let filter = options.endpoint.as_deref().map(|wanted| (wanted, is_exact(wanted)));
-        if let Some((wanted, _)) = filter.filter(|_| !endpoints.is_empty()) {
+        let filter = endpoint.map(|wanted| (wanted, is_exact(wanted)));
+        if filter.is_some() && !endpoints.is_empty() {
             let known = endpoints.iter().take(8).map(|id| name(id).to_owned()).collect();
             endpoints.retain(|id| passes(filter, name(id)));
             if endpoints.is_empty() {
-                return Err(Error::NoSuchEndpoint {
-                    wanted: crate::text::printable(wanted),
-                    known,
-                });
+                return Err(KnownEndpoints(known));
             }
         }
         let [mut totals, mut whole_run_totals]: [HashMap<Group, Nanos>; 2] = Default::default();
@@ -82,7 +78,7 @@ impl<'a> Summary<'a> {
                 .filter(|it| it.1.held_across_await)
                 .map(|it| it.1.frame)
                 .collect(),
-            thresholds: &options.config.thresholds,
+            thresholds,
             paths,
             frames,
             processes,
@@ -188,152 +184,10 @@ impl<'a> Summary<'a> {
     pub fn per_second(&self, count: f64, seen: &Presence) -> f64 {
         self.selected.per_second(count, seen.processes())
     }
-
-    pub fn endpoints(&self) -> Vec<Endpoint> {
-        let rows = self.endpoints.iter().map(|&id| {
-            let (path, frame) = (&self.paths[id], self.frame(id));
-            Endpoint {
-                name: frame.name.clone(),
-                service: frame.service.clone(),
-                group: path.group,
-                count: path.count(),
-                per_second: self.per_second(path.whole_run.count, &path.presence),
-                errors: path.errors,
-                calls_per_request: path.calls.mean(path.whole_run.count),
-                share: self.whole_run_share(path.whole_run.critical, path.group),
-                latency: path.durations.latency(),
-                tail: super::bands::tail(self, id),
-            }
-        });
-        by_share(rows.collect(), |row| row.share)
-    }
-
-    pub fn statements(&self) -> Vec<Statement> {
-        let merged = self.merge_by(|frame| frame.is_sql().then_some(&frame.name));
-        let rows = merged.into_iter().map(|((text, group), sum)| {
-            let count = sum.durations.count();
-            let requests: f64 =
-                sum.endpoints.iter().map(|id| self.paths[*id].whole_run.count).sum();
-            Statement {
-                text: text.clone(),
-                group,
-                count,
-                per_second: self.per_second(sum.whole_run.count, &sum.presence),
-                calls_per_request: sum.whole_run.count / requests,
-                mean_rows: sum.mean(sum.rows),
-                share: self.whole_run_share(sum.whole_run.critical, group),
-                latency: sum.durations.latency(),
-            }
-        });
-        by_share(rows.collect(), |row| row.share)
-    }
-
-    pub fn frames(&self) -> Vec<Frame> {
-        let merged = self.merge_by(|frame| Some((&frame.name, &frame.service)));
-        let rows = merged.into_iter().map(|(((name, service), group), sum)| Frame {
-            name: name.clone(),
-            service: service.clone(),
-            group,
-            count: sum.durations.count(),
-            share: self.whole_run_share(sum.whole_run.critical, group),
-            self_share: self.whole_run_share(sum.whole_run.own, group),
-            errors: sum.errors,
-            mean_rows: sum.mean(sum.rows),
-            mean_bytes: sum.mean(sum.bytes),
-            self_ms: sum.own.as_millis(),
-            latency: sum.durations.latency(),
-        });
-        by_share(rows.collect(), |row| row.share)
-    }
-
-    /// Sums the paths whose frames have the same key, in the order of their keys.
-    fn merge_by<K: Copy + Ord + Hash>(
-        &self,
-        key_of: impl Fn(&'a model::Frame) -> Option<K>,
-    ) -> Vec<((K, Group), Merged)> {
-        let mut merged: Vec<((K, Group), Merged)> = Vec::new();
-        let mut places = HashMap::default();
-        let mut place_of_path = vec![None; self.paths.iter().len()];
-        for (id, path) in self.selected_paths() {
-            let Some(key) = key_of(self.frame(id)).map(|key| (key, path.group)) else { continue };
-            let place = *places.entry(key).or_insert_with(|| {
-                merged.push((key, Merged::default()));
-                merged.len() - 1
-            });
-            let sum = &mut merged[place].1;
-            // The time of a recursion is already in its outermost frame.
-            let is_outermost =
-                self.paths.upwards(id).all(|above| place_of_path[above.index()] != Some(place));
-            let critical = if is_outermost { path.whole_run.critical } else { Nanos::ZERO };
-            sum.whole_run += Estimates { critical, ..path.whole_run };
-            sum.presence.merge(&path.presence);
-            place_of_path[id.index()] = Some(place);
-            sum.own += path.own;
-            sum.durations.merge(&path.durations);
-            sum.rows = path.rows.map(|rows| rows + sum.rows.unwrap_or(0)).or(sum.rows);
-            sum.bytes = path.bytes.map(|bytes| bytes + sum.bytes.unwrap_or(0)).or(sum.bytes);
-            sum.errors += path.errors;
-            sum.endpoints.insert(path.endpoint);
-        }
-        merged.sort_by_key(|(key, _)| *key);
-        merged
-    }
-
-    pub fn tree(&self, marks: &HashMap<PathId, Rule>) -> Vec<TreeNode> {
-        let mut nodes = Vec::new();
-        let mut stack: Vec<PathId> = self.endpoints.iter().rev().copied().collect();
-        while let Some(id) = stack.pop() {
-            let (path, frame) = (&self.paths[id], self.frame(id));
-            nodes.push(TreeNode {
-                depth: path.depth as usize,
-                name: frame.name.clone(),
-                service: frame.service.clone(),
-                kind: frame.kind(),
-                group: path.group,
-                count: path.count(),
-                whole_run_count: path.whole_run.count,
-                share: self.whole_run_share(path.whole_run.critical, path.group),
-                self_share: self.whole_run_share(path.whole_run.own, path.group),
-                critical_ns: path.whole_run.critical.0,
-                self_ns: path.whole_run.own.0,
-                self_busy_ns: path.whole_run.own_busy.0,
-                finding: marks.get(&id).copied(),
-            });
-            let first = stack.len();
-            stack.extend(&path.children);
-            stack[first..].sort_by_key(|id| {
-                (self.paths[*id].whole_run.critical, Reverse(&self.frame(*id).name))
-            });
-        }
-        nodes
-    }
-}
-
-#[derive(Default)]
-struct Merged {
-    durations: Distribution,
-    whole_run: Estimates,
-    presence: Presence,
-    own: Nanos,
-    rows: Option<u64>,
-    bytes: Option<u64>,
-    errors: u64,
-    endpoints: BTreeSet<PathId>,
-}
-
-impl Merged {
-    fn mean(&self, total: Option<u64>) -> Option<f64> {
-        Some(total? as f64 / self.durations.count() as f64)
-    }
 }
 
 fn passes(wanted: Option<(&str, bool)>, name: &str) -> bool {
     wanted.is_none_or(
         |(wanted, is_exact)| if is_exact { name == wanted } else { name.contains(wanted) },
     )
-}
-
-fn by_share<T>(mut rows: Vec<T>, share: impl Fn(&T) -> f64) -> Vec<T> {
-    rows.sort_by(|a, b| share(b).total_cmp(&share(a)));
-    rows
 }

@@ -1,4 +1,11 @@
-//! Works out once what each distinct span or call means, from its redacted label.
+//! Works out once what each distinct span or call means: its name, its role and, for a call, the
+//! typed facts that rules go by. It sees only redacted labels.
 
+mod catalog;
+mod labels;
+mod shape;
 pub(crate) mod sql;
 pub(crate) mod words;
+
+pub(crate) use catalog::Catalog;
+pub(crate) use labels::LabelId;

@@ -23,18 +23,18 @@ impl Fingerprint {
 /// The inputs so far, and how far each capture among them went. A copy that was taken while the
 /// capture was still being written ends sooner than the capture does.
 #[derive(Default)]
-pub(crate) struct Copies(HashMap<Fingerprint, Progress>);
+pub(super) struct Copies(HashMap<Fingerprint, Progress>);
 
 impl Copies {
-    pub(super) fn is_new(&mut self, input: Fingerprint) -> bool {
+    pub fn is_new(&mut self, input: Fingerprint) -> bool {
         self.0.insert(input, Progress::default()).is_none()
     }
 
-    pub(super) fn read_so_far(&self, capture: Fingerprint) -> Option<Progress> {
+    pub fn read_so_far(&self, capture: Fingerprint) -> Option<Progress> {
         self.0.get(&capture).cloned()
     }
 
-    pub(super) fn note(&mut self, capture: Fingerprint, read: Progress) {
+    pub fn note(&mut self, capture: Fingerprint, read: Progress) {
         self.0.insert(capture, read);
     }
 }

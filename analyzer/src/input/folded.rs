@@ -1,31 +1,32 @@
 //! Reads folded stacks, `outer;inner nanoseconds`, as one job for each outermost frame.
 
-use std::io::{BufRead, Read};
+use std::io::{BufRead, BufReader, Read};
 use std::num::NonZeroU64;
 
 use foldhash::HashMap;
 use spanscope_format::Nanos;
 
 use super::copies::{Fingerprint, SEEN_BEFORE};
-use crate::InputProblem;
-use crate::analysis::Analysis;
-use crate::model::{Clocked, ProcessId, Span};
+use super::{Account, Event, InputProblem, Reading, SpanEvent, Stream};
+use crate::model::{Clocked, Frames, Linked, ProcessId, Span, State};
 use crate::text::counted;
-use crate::timeline::{Linked, Orphans, Sink, State};
 
 const MAX_LINE_BYTES: u64 = 16 << 20;
 
+/// A stack may begin with `[unknown]`, but no JSON begins with a line that ends in a count.
+pub(super) fn recognises(head: &[u8]) -> bool {
+    let line = head.split(|byte| *byte == b'\n').next().and_then(|line| str::from_utf8(line).ok());
+    line.filter(|line| !line.contains("\":")).and_then(parse).is_some()
+}
+
 /// A line's stack and its time.
-pub(super) fn parse(line: &str) -> Option<(&str, Nanos)> {
+fn parse(line: &str) -> Option<(&str, Nanos)> {
     let (stack, count) = line.trim().rsplit_once(' ')?;
     Some((stack, Nanos(count.parse().ok()?)))
 }
 
-pub(super) fn read(
-    name: &str,
-    mut source: impl BufRead,
-    analysis: &mut Analysis,
-) -> Result<(), InputProblem> {
+pub(super) fn read(source: &mut dyn Read, reading: &mut Reading<'_>) -> Result<(), InputProblem> {
+    let mut source = BufReader::new(source);
     let (mut stacks, mut unreadable) = (HashMap::<String, Nanos>::default(), 0);
     let mut line = String::new();
     while source.by_ref().take(MAX_LINE_BYTES).read_line(&mut line)? > 0 {
@@ -42,21 +43,28 @@ pub(super) fn read(
         line.clear();
     }
     if unreadable > 0 {
-        analysis
-            .warn(name, format!("{} left out, for lack of a count.", counted(unreadable, "line")));
+        reading.warn(format!("{} left out, for lack of a count.", counted(unreadable, "line")));
     }
     let mut stacks: Vec<(Vec<&str>, Nanos)> = stacks
         .iter()
         .map(|(stack, time)| (stack.split(';').map(str::trim).collect(), *time))
         .collect();
     stacks.sort_unstable();
-    if !analysis.copies().is_new(Fingerprint::of(&stacks)) {
-        analysis.warn(name, SEEN_BEFORE.to_owned());
+    if !reading.sources.copies.is_new(Fingerprint::of(&stacks)) {
+        reading.warn(SEEN_BEFORE.to_owned());
         return Ok(());
     }
+    let spans = lay_out(stacks, &mut reading.sources.catalog.frames);
+    let account = Account { spans: spans.len() as u64, ..Account::default() };
+    reading.emit(Event::Begin(Stream::Traces { origin: Nanos::ZERO }));
+    spans.into_iter().for_each(|span| reading.emit(Event::Spans(SpanEvent::Span(span))));
+    reading.emit(Event::End(account));
+    Ok(())
+}
 
-    // Laid end to end in this order, the stacks that share a frame are side by side.
-    analysis.set_origin(Nanos::ZERO);
+/// Lays sorted stacks end to end. Those that share a frame are then side by side, and that frame
+/// becomes one span.
+fn lay_out(stacks: Vec<(Vec<&str>, Nanos)>, known_frames: &mut Frames) -> Vec<Linked> {
     let (mut spans, mut open, mut now) =
         (Vec::<Linked>::new(), Vec::<(&str, usize)>::new(), Nanos::ZERO);
     let id = |at: usize| NonZeroU64::new(at as u64 + 1);
@@ -67,7 +75,7 @@ pub(super) fn read(
         for frame in &frames[open.len()..] {
             let (name, file, line) = with_place(frame);
             let span = Span {
-                frame: analysis.frames().plain(name, None, file, line),
+                frame: known_frames.plain(name, None, file, line),
                 process: ProcessId::FOLDED,
                 start: now,
                 clocked: Clocked::Entered,
@@ -87,11 +95,7 @@ pub(super) fn read(
             (span.end, span.busy) = (now, now - span.start);
         }
     }
-    analysis.input().spans += spans.len() as u64;
-    let mut assembler = analysis.assembler(Orphans::Roots);
-    spans.into_iter().for_each(|span| assembler.push(span));
-    assembler.finish(analysis);
-    Ok(())
+    spans
 }
 
 /// tracing-flame ends a frame in `:file:line`.

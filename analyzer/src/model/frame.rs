@@ -1,15 +1,15 @@
-use std::collections::hash_map::Entry;
+//! A frame is what spans of one kind have in common: their name, service, place and role. Each is
+//! kept once, and spans refer to it by number.
+
 use std::ops::Index;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use serde::Serialize;
-use spanscope_format::{Caller, Label, Part, Protocol, SpanKind, is_own_code};
+use spanscope_format::{Caller, Protocol, is_own_code};
 
 use super::call::CallShape;
-use super::{Location, Stack};
-use crate::calls::sql::tokens::fingerprint;
-use crate::calls::sql::without_table_numbers;
+use super::{Location, ProcessId, Stack};
 use crate::text::printable;
 
 /// The name of the stand-in parent of calls that have none.
@@ -27,21 +27,26 @@ impl FrameId {
         Self(u32::MAX - number as u32)
     }
 
-    /// The number that it has if it is pending. That of a real frame is larger than any in use.
+    /// The number that was given to `pending`. For a real frame it is larger than any of those.
     pub fn pending_number(self) -> usize {
         (u32::MAX - self.0) as usize
     }
 }
 
+/// The part that a span plays in a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Role {
+    /// Work in the process.
     Span,
+    /// The handling of a request from outside.
     Server,
-    /// It handles a message, so its parent does not wait for it.
+    /// The handling of a message, which its parent does not wait for.
     Consumer,
+    /// Work outside the process.
     Call(CallShape),
-    /// It stands in as the parent of calls that have none. Its own time means nothing.
+    /// A made-up parent for calls that have none. Its own time means nothing.
     StandIn,
+    /// The time of children that are missing from the input.
     Unrecorded,
     Wait(Wait),
 }
@@ -67,6 +72,7 @@ pub(crate) enum Wait {
     Start,
     /// A worker, between a wake and the poll.
     Scheduling,
+    /// A connection.
     Pool,
 }
 
@@ -92,7 +98,7 @@ pub(crate) struct Shard {
 }
 
 impl Frame {
-    fn placeless(name: Arc<str>, role: Role) -> Self {
+    pub fn placeless(name: Arc<str>, role: Role) -> Self {
         Self { span_name: name.clone(), name, service: None, location: None, role, shard: None }
     }
 
@@ -121,16 +127,13 @@ impl Frame {
     }
 }
 
+/// All frames of an analysis.
 #[derive(Debug, Default)]
 pub(crate) struct Frames {
     frames: Vec<Frame>,
     ids: HashMap<Frame, FrameId>,
     queued: HashMap<FrameId, FrameId>,
     callers: HashMap<Stack, Location>,
-    /// The first spelling of each statement, by its fingerprint.
-    spellings: HashMap<String, Arc<str>>,
-    /// For each family's name, that of its only member, until there is a second.
-    only_members: HashMap<Arc<str>, Option<Arc<str>>>,
 }
 
 impl Frames {
@@ -160,88 +163,27 @@ impl Frames {
         })
     }
 
-    /// The frame that a span gets from its fields.
-    pub fn labelled(&mut self, plain: FrameId, label: &Label) -> FrameId {
-        if let Some(pool) = label.get(Part::Pool) {
-            let name = Arc::<str>::from(printable(&format!("(waiting for pool {pool})")));
-            return self.intern(Frame::placeless(name, Role::Wait(Wait::Pool)));
-        }
-        if label.get(Part::Scheduling).is_some() {
-            return self.invented("(waiting to run)", Role::Wait(Wait::Scheduling));
-        }
-        let mut frame = self[plain].clone();
-        let protocol = label.protocol();
-        let subject = label.subject().filter(|_| protocol.is_some() || label.is_server());
-        let mut name = subject.clone().unwrap_or_else(|| {
-            label
-                .get(Part::Name)
-                .filter(|name| !name.is_empty())
-                .unwrap_or(&frame.span_name)
-                .to_owned()
-        });
-        // A client that records no path still says whom it calls.
-        if let Some(host) =
-            label.get(Part::Host).filter(|_| subject.is_none() && protocol == Some(Protocol::Http))
-        {
-            name = format!("{name} {host}");
-        }
-        if let Some(qualifier) = label.get(Part::Qualifier) {
-            name = format!("{name} {qualifier}");
-        }
-        frame.name = printable(&name).into();
-        frame.role = match protocol {
-            Some(protocol) => Role::Call(CallShape::of(protocol, label, &name, subject.is_some())),
-            None if label.is_server() => Role::Server,
-            None if label.kind == Some(SpanKind::Consumer) => Role::Consumer,
-            None => Role::Span,
-        };
-        if protocol == Some(Protocol::Sql) {
-            frame.name = self.spelling(frame.name);
-            frame.shard = self.shard(&frame);
-        }
-        self.intern(frame)
-    }
-
-    fn spelling(&mut self, statement: Arc<str>) -> Arc<str> {
-        let (is_full, spelling) = (self.is_full(), self.spellings.entry(fingerprint(&statement)));
-        match spelling {
-            Entry::Vacant(_) if is_full => statement,
-            _ => spelling.or_insert(statement).clone(),
-        }
-    }
-
     pub fn all(&self) -> &[Frame] {
         &self.frames
     }
 
-    /// For a copy, which is only read.
+    /// Appends frames to a copy that is only read, such as the one on the tally's thread.
     pub fn copy_in(&mut self, frames: Vec<Frame>) {
         self.frames.extend(frames);
     }
 
+    /// A copy that is only read, in which frames have the new names that `rename` gives.
+    pub fn renamed(&self, rename: impl Fn(&str) -> Option<Arc<str>>) -> Self {
+        let renamed = |frame: &Frame| Frame {
+            name: rename(&frame.name).unwrap_or_else(|| frame.name.clone()),
+            ..frame.clone()
+        };
+        let frames = self.frames.iter().map(renamed).collect();
+        Self { frames, callers: self.callers.clone(), ..Self::default() }
+    }
+
     pub fn is_full(&self) -> bool {
         self.frames.len() >= MAX_FRAMES
-    }
-
-    fn shard(&mut self, frame: &Frame) -> Option<Shard> {
-        let (name, number) = without_table_numbers(&frame.name)?;
-        let name = self.spelling(name.into());
-        if self.is_full() && !self.only_members.contains_key(&name) {
-            return None;
-        }
-        let only =
-            self.only_members.entry(name.clone()).or_insert_with(|| Some(frame.name.clone()));
-        only.take_if(|only| *only != frame.name);
-        Some(Shard { number, family: self.intern(Frame { name, shard: None, ..frame.clone() }) })
-    }
-
-    /// A table that turned out to be the only one of its kind gets its number back.
-    pub fn name_lone_tables(&mut self) {
-        for frame in &mut self.frames {
-            if let Some(Some(only)) = self.only_members.get(&frame.name) {
-                frame.name = only.clone();
-            }
-        }
     }
 
     /// The frame of the wait before a span's first entry.
@@ -256,7 +198,7 @@ impl Frames {
         *self.queued.entry(id).or_insert(queued)
     }
 
-    pub fn add_caller(&mut self, process: u16, caller: &Caller) {
+    pub fn add_caller(&mut self, process: ProcessId, caller: &Caller) {
         let file = caller.file.as_deref().map(|file| printable(file).into());
         let location =
             Location { span: printable(&caller.function).into(), file, line: caller.line };
@@ -279,7 +221,8 @@ impl Frames {
         self.add(Frame::placeless(name.into(), role))
     }
 
-    fn intern(&mut self, frame: Frame) -> FrameId {
+    /// The id of a frame. Once there are too many, a new one gets a catch-all of its role.
+    pub fn intern(&mut self, frame: Frame) -> FrameId {
         if !self.is_full() || self.ids.contains_key(&frame) {
             return self.add(frame);
         }

@@ -1,8 +1,18 @@
 //! What identifies a recorded process, and what it left unfinished.
 
+use std::sync::Arc;
+
 use spanscope_format::Nanos;
 
 use super::FrameId;
+
+/// Who a recorded process is.
+#[derive(Clone, Debug)]
+pub(crate) struct Identity {
+    pub service: Arc<str>,
+    /// Tells the processes of one service apart.
+    pub instance: Arc<str>,
+}
 
 /// The recording that a span comes from.
 ///

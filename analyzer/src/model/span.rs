@@ -27,7 +27,7 @@ pub(crate) enum Clocked {
 /// A stack sample of one of the captures.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Stack {
-    pub process: u16,
+    pub process: ProcessId,
     pub id: StackId,
 }
 
@@ -137,7 +137,7 @@ impl Span {
 
     pub fn add_details(&mut self, details: &Details) {
         self.facts.add(details);
-        self.stack = details.stack.map(|id| Stack { process: self.process.0, id }).or(self.stack);
+        self.stack = details.stack.map(|id| Stack { process: self.process, id }).or(self.stack);
         if !details.kept.is_empty() {
             self.note = Some(Arc::new(printable(&details.kept.join(" "))));
         }

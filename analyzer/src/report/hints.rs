@@ -9,15 +9,17 @@ use crate::model::{Frame, MAX_FRAMES, OUTSIDE_SPANS};
 use crate::report::{Finding, Group, Input};
 use crate::text::{count, percent};
 
-const NO_SPANS: &str = "most calls ran outside any span, so separate requests can pass for one loop. Add a span \
-    per request (for axum, tower-http's `TraceLayer::new_for_http()`), or `#[tracing::instrument]` on the job.";
-const LOST_PARENTS: &str = "requests wait for something unseen while as many jobs run beside them. If they spawn \
-    those, keep the link with `tokio::spawn(work.in_current_span())`.";
-const NO_LINES: &str = "some findings have no line of your code. Build with `debug = \"limited\"` under \
-    `[profile.release]` in Cargo.toml, or put `#[tracing::instrument]` on the functions that make the calls.";
+const NO_SPANS: &str = "most calls ran outside any span, so separate requests can pass for one \
+    loop. Add a span per request (for axum, tower-http's `TraceLayer::new_for_http()`), or \
+    `#[tracing::instrument]` on the job.";
+const LOST_PARENTS: &str = "requests wait for something unseen while as many jobs run beside them. \
+    If they spawn those, keep the link with `tokio::spawn(work.in_current_span())`.";
+const NO_LINES: &str = "some findings have no line of your code. Build with `debug = \"limited\"` \
+    under `[profile.release]` in Cargo.toml, or put `#[tracing::instrument]` on the functions that \
+    make the calls.";
 
 /// What may make findings wrong.
-pub(crate) fn warnings(summary: &Summary<'_>) -> Vec<String> {
+pub(super) fn warnings(summary: &Summary<'_>) -> Vec<String> {
     let endpoints = || summary.selected_paths().filter(|(_, path)| path.parent.is_none());
     let loose = endpoints().filter(|(id, _)| *summary.frame(*id).name == *OUTSIDE_SPANS);
     let has_no_spans =
@@ -36,7 +38,8 @@ pub(crate) fn warnings(summary: &Summary<'_>) -> Vec<String> {
     let is_full = summary.frames.is_full() || summary.paths.iter().len() >= MAX_PATHS;
     let [names, paths] = [MAX_FRAMES, MAX_PATHS].map(|limit| count(limit as u64));
     let too_many = format!(
-        "there are over {names} names or {paths} call paths, so later ones are counted as \"(other …)\". Keep values out of names and routes."
+        "there are over {names} names or {paths} call paths, so later ones are counted as \
+         \"(other …)\". Keep values out of names and routes."
     );
     [(has_no_spans, NO_SPANS), (has_lost_parents, LOST_PARENTS), (is_full, &too_many)]
         .into_iter()
@@ -59,7 +62,8 @@ fn misused_guards(summary: &Summary<'_>) -> BTreeSet<String> {
     summary.misused.iter().map(|id| warning(&summary.frames[*id])).collect()
 }
 
-pub(crate) fn sampling(input: &Input) -> Option<String> {
+/// Says that the run was sampled, if it was.
+pub(super) fn sampling(input: &Input) -> Option<String> {
     let part = percent(input.spans as f64 / (input.spans + input.sampled_out_spans) as f64);
     (input.sampled_out_spans > 0).then(|| {
         format!(
@@ -69,8 +73,8 @@ pub(crate) fn sampling(input: &Input) -> Option<String> {
     })
 }
 
-/// What would make them better.
-pub(crate) fn notes(summary: &Summary<'_>, findings: &[Finding]) -> Option<String> {
+/// What would make the findings better.
+pub(super) fn notes(summary: &Summary<'_>, findings: &[Finding]) -> Option<String> {
     let lacks_line = |finding: &Finding| {
         finding.saving_ms.is_some() && finding.location.as_ref().is_none_or(|it| it.line.is_none())
     };

@@ -1,70 +1,14 @@
-//! Links spans to their parents by id.
+//! Links the spans that wait in the assembler to their parents, for the length of one sweep.
 
 use std::collections::hash_map::Entry;
-use std::num::NonZeroU64;
 
 use foldhash::{HashMap, HashMapExt};
 
-use crate::model::{Clocked, Frames, Role, Span};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum State {
-    /// It had not closed when it was recorded. A later record replaces it.
-    Open { running: bool, suspended: bool },
-    /// It has closed, but some of its descendants may not have been read.
-    Closed,
-    /// All of it has been read.
-    Settled,
-}
-
-/// A span as an importer delivers it.
-#[derive(Clone, Debug)]
-pub(crate) struct Linked {
-    /// A call that a driver timed has none.
-    pub id: Option<NonZeroU64>,
-    pub parent: Option<NonZeroU64>,
-    pub span: Span,
-    pub state: State,
-    /// Its parent caused it, and did not wait for it.
-    pub is_detached: bool,
-    /// Requests were found below it, so it is none itself.
-    pub holds_requests: bool,
-    /// It has not finished, and so far is shorter than one of its kind that has.
-    pub would_pass_for_quick: bool,
-    /// It is the root of a job that is handed on in slices, and those reach this far.
-    pub sliced_until: Option<NonZeroU64>,
-}
-
-impl Linked {
-    pub fn new(
-        id: Option<NonZeroU64>,
-        parent: Option<NonZeroU64>,
-        span: Span,
-        state: State,
-    ) -> Self {
-        Self {
-            id,
-            parent,
-            span,
-            state,
-            is_detached: false,
-            holds_requests: false,
-            would_pass_for_quick: false,
-            sliced_until: None,
-        }
-    }
-
-    pub fn is_settled(&self) -> bool {
-        self.state == State::Settled
-    }
-
-    pub fn is_open(&self) -> bool {
-        matches!(self.state, State::Open { .. })
-    }
-}
+use crate::model::{Clocked, Frames, Linked, Role, State};
 
 const NONE: u32 = u32::MAX;
 
+/// Spans are known by their index in `spans`.
 pub(super) struct Forest {
     pub spans: Vec<Linked>,
     pub roots: Vec<usize>,

@@ -1,4 +1,7 @@
-//! The time model: from a stream of spans to request trees, and from those to critical paths.
+//! The time model, which `docs/time-model.md` describes for users.
+//!
+//! A [`Timeline`] takes the span events of one stream and gives a [`Sink`] each request as a tree.
+//! The functions beside it then work out where the time of such a request went.
 
 mod abandoned;
 mod assembler;
@@ -9,17 +12,20 @@ mod line_up;
 mod loose;
 mod replay;
 mod sampling;
+mod settler;
 mod stages;
+mod stream;
 mod streams;
 #[cfg(test)]
 mod tests;
 mod waits;
 mod worker;
 
-pub(crate) use assembler::{Assembler, Orphans, Sink};
+#[cfg(test)]
+pub(crate) use assembler::{Assembler, Orphans};
+pub(crate) use assembler::{Leftovers, Sink};
 pub(crate) use critical_path::Timing;
-pub(crate) use forest::{Linked, State};
 pub(crate) use replay::saving;
-pub(crate) use sampling::Sampling;
 pub(crate) use stages::mark_stages;
+pub(crate) use stream::Timeline;
 pub(crate) use streams::cut_streams;

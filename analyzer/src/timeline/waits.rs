@@ -14,7 +14,7 @@ pub(super) fn insert(spans: &mut Vec<(Span, usize)>, frames: &mut Frames) {
     move_into_what_they_stretched(spans, frames);
     for at in 0..spans.len() {
         let (span, parent) = &spans[at];
-        // The slices of a job are known by its start, which must stay.
+        // The next slice of a job is measured from the start that this one has.
         if span.queued < MIN_WAIT.max(span.duration() / 100) || at == 0 && span.goes_on {
             continue;
         }

@@ -3,8 +3,8 @@
 use foldhash::HashMap;
 use spanscope_format::Nanos;
 
-use super::Sampling;
 use super::forest::Forest;
+use super::sampling::Sampling;
 use crate::calls::words::has_word;
 use crate::model::{Clocked, Frames, Role, Span};
 

@@ -9,26 +9,27 @@ use spanscope_format::{GaugeSample, Nanos, ProcessSample, RuntimeSample};
 
 pub(crate) use self::runtime::Runtime;
 pub(crate) use self::series::Series;
-use crate::model::{ProcessId, Span, Unfinished};
-use crate::report::{Executor, Queue, Resources};
+use crate::input::Sample;
+use crate::model::{Identity, ProcessId, Span, Unfinished};
 use crate::text::printable;
 
-/// How many points of a series the report gives.
-const HISTORY_POINTS: usize = 24;
 const MAX_GAUGES: usize = 1_000;
 
 /// One recorded process.
 #[derive(Debug, Default)]
 pub(crate) struct Process {
     pub id: ProcessId,
+    /// The name of its capture's file, without the extension.
     pub name: String,
+    /// Captures in format 1 do not say.
+    pub identity: Option<Identity>,
     pub runtimes: BTreeMap<u32, Runtime>,
-    /// Each with its capacity.
+    /// The depth and the capacity of each named queue.
     pub gauges: BTreeMap<String, (Series, Option<u64>)>,
     pub resident_bytes: Series,
     pub threads: Series,
     /// In thousandths of a core.
-    cpu: Series,
+    pub cpu: Series,
     last_sample: Option<ProcessSample>,
     pub unfinished: Unfinished,
 }
@@ -38,12 +39,34 @@ impl Process {
         Self { id, name, ..Self::default() }
     }
 
-    pub fn add_runtime_sample(&mut self, sample: &RuntimeSample, origin: Nanos) {
+    /// Whether it belongs to this service. Format 1 names the program only in its file's name, as
+    /// in `shop-4242.spanscope`.
+    pub fn is_of(&self, service: &str) -> bool {
+        let is_number_suffix = |rest: &str| {
+            !rest.starts_with(char::is_numeric)
+                && rest.bytes().all(|byte| byte == b'-' || byte.is_ascii_digit())
+        };
+        match &self.identity {
+            Some(identity) => *identity.service == *service,
+            None => self.name.strip_prefix(service).is_some_and(is_number_suffix),
+        }
+    }
+
+    /// `origin` is when its recording began.
+    pub fn add(&mut self, sample: Sample, origin: Nanos) {
+        match sample {
+            Sample::Runtime(sample) => self.add_runtime_sample(&sample, origin),
+            Sample::Gauge(sample) => self.add_gauge_sample(&sample, origin),
+            Sample::Resources(sample) => self.add_resources(sample),
+        }
+    }
+
+    fn add_runtime_sample(&mut self, sample: &RuntimeSample, origin: Nanos) {
         let named = || Runtime::named(format!("tokio runtime {}", sample.runtime));
         self.runtimes.entry(sample.runtime).or_insert_with(named).add(sample, origin + sample.at);
     }
 
-    pub fn add_gauge_sample(&mut self, sample: &GaugeSample, origin: Nanos) {
+    fn add_gauge_sample(&mut self, sample: &GaugeSample, origin: Nanos) {
         let name = printable(&sample.name);
         if self.gauges.len() < MAX_GAUGES || self.gauges.contains_key(&name) {
             let (series, capacity) = self.gauges.entry(name).or_default();
@@ -52,7 +75,7 @@ impl Process {
         }
     }
 
-    pub fn add_sample(&mut self, sample: ProcessSample) {
+    fn add_resources(&mut self, sample: ProcessSample) {
         self.resident_bytes.add(sample.at, sample.resident_bytes);
         self.threads.add(sample.at, sample.threads);
         if let Some(last) = self.last_sample.replace(sample) {
@@ -85,56 +108,9 @@ impl Process {
             .unwrap_or_default()
     }
 
-    pub fn queues(&self) -> impl Iterator<Item = Queue> {
-        let runtimes = self.runtimes.values().map(|runtime| {
-            let executor = Executor {
-                workers: runtime.workers,
-                load: runtime.load(),
-                tasks_max: runtime.tasks.values.max(),
-                delay: runtime.delays.latency(),
-            };
-            self.queue(&runtime.name, &runtime.depth, None, Some(executor))
-        });
-        runtimes.chain(
-            self.gauges
-                .iter()
-                .map(|(name, (series, capacity))| self.queue(name, series, *capacity, None)),
-        )
-    }
-
     /// The depth of each queue over time.
     pub fn depths(&self) -> impl Iterator<Item = (&String, &Series)> {
         let runtimes = self.runtimes.values().map(|runtime| (&runtime.name, &runtime.depth));
         runtimes.chain(self.gauges.iter().map(|(name, (depth, _))| (name, depth)))
-    }
-
-    fn queue(
-        &self,
-        name: &str,
-        depth: &Series,
-        capacity: Option<u64>,
-        executor: Option<Executor>,
-    ) -> Queue {
-        let [depth_p50, depth_p99] = depth.values.quantiles([0.5, 0.99]);
-        Queue {
-            name: name.to_owned(),
-            process: self.name.clone(),
-            samples: depth.values.count(),
-            depth_p50,
-            depth_p99,
-            depth_max: depth.values.max(),
-            capacity,
-            history: depth.means(HISTORY_POINTS),
-            executor,
-        }
-    }
-
-    pub fn resources(&self) -> Option<Resources> {
-        (self.cpu.values.count() > 0).then(|| Resources {
-            name: self.name.clone(),
-            cpu_cores: self.cpu.means(HISTORY_POINTS).into_iter().map(|cpu| cpu / 1e3).collect(),
-            resident_bytes: self.resident_bytes.means(HISTORY_POINTS),
-            threads: self.threads.means(HISTORY_POINTS),
-        })
     }
 }

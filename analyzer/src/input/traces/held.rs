@@ -10,13 +10,14 @@ use spanscope_format::{FixedWord, Imported, Nanos};
 
 use super::clocks::Clocks;
 use super::sites::Sites;
-use crate::analysis::Analysis;
-use crate::model::{Facts, FrameId, Frames, ProcessId, Role, Span};
+use crate::calls::Catalog;
+use crate::input::{Account, Event, Listener, SpanEvent, Stream};
+use crate::model::{Facts, FrameId, Frames, Linked, ProcessId, Role, Span, State, Weight};
 use crate::text::{counted, printable};
-use crate::timeline::{Linked, Orphans, Sink, State};
 
-/// A span in 96 bytes.
-struct Compact {
+/// The links, times and facts of a span that waits. A whole [`Span`] has room for much that only
+/// the recorder knows, and would double the memory for a large file.
+struct Waiting {
     trace: [u64; 2],
     id: u64,
     parent: u64,
@@ -30,7 +31,7 @@ struct Compact {
 
 #[derive(Default)]
 pub(crate) struct Held {
-    spans: Vec<Compact>,
+    spans: Vec<Waiting>,
     sites: Sites,
     /// The inputs that they came from.
     names: Vec<String>,
@@ -44,19 +45,19 @@ impl Held {
         name: &str,
         process: ProcessId,
         mut imported: Imported,
-        frames: &mut Frames,
+        catalog: &mut Catalog,
     ) {
         if self.names.last().is_none_or(|last| last != name) {
             self.names.push(name.to_owned());
         }
-        let sites = self.sites.add(&mut imported, frames);
+        let sites = self.sites.add(&mut imported, catalog);
         self.unusable += imported.unusable;
         for span in imported.spans {
             let Some(&frame) = sites.get(span.site as usize) else { continue };
             let mut facts = Facts::default();
             facts.add(&span.details);
             self.endless += u64::from(span.end.is_none());
-            self.spans.push(Compact {
+            self.spans.push(Waiting {
                 trace: [(span.trace >> 64) as u64, span.trace as u64],
                 id: span.id,
                 parent: span.parent,
@@ -74,60 +75,55 @@ impl Held {
         self.sites.add_words(words);
     }
 
-    /// Hands them on, trace by trace.
-    pub fn release(mut self, service: Option<&str>, analysis: &mut Analysis) {
-        let name = match self.names.as_slice() {
+    /// Yields the spans as one stream, trace by trace.
+    pub fn release(
+        mut self,
+        service: Option<&str>,
+        catalog: &mut Catalog,
+        listener: &mut dyn Listener,
+    ) {
+        let input = match self.names.as_slice() {
             [] => return,
             [only] => only.clone(),
             [first, others @ ..] => {
                 format!("{first} and {}", counted(others.len() as u64, "other input"))
             }
         };
-        let unveiled = std::mem::take(&mut self.sites).unveil(analysis.frames());
+        let unveiled = std::mem::take(&mut self.sites).unveil(catalog);
         self.spans
             .iter_mut()
             .for_each(|span| unveiled.apply(&mut span.frame, &mut span.facts.args));
-        analysis.set_origin(self.spans.iter().map(|span| span.start).min().unwrap_or_default());
         // Of two copies of a span, the one that has its end comes first.
         self.spans.sort_unstable_by_key(|span| {
             (span.trace, span.start, std::cmp::Reverse(span.end), span.id)
         });
-        let starts = self.spans.iter().map(|span| (span.frame, span.start));
-        let clocks = Clocks::of(starts, analysis.frames());
-        let mut assembler = analysis.assembler(Orphans::Roots);
+        let starts = || self.spans.iter().map(|span| (span.frame, span.start));
+        let clocks = Clocks::of(starts(), &catalog.frames);
+        let origin = starts().map(|(_, start)| start).min().unwrap_or_default();
+        listener.take(Event::Begin(Stream::Traces { origin }), catalog);
         for trace in self.spans.chunk_by_mut(|a, b| a.trace == b.trace) {
-            separate_shared_ids(trace, analysis.frames());
-            let wanted = service.map(|service| of_service(trace, service, analysis.frames()));
+            separate_shared_ids(trace, &catalog.frames);
+            let wanted = service.map(|service| of_service(trace, service, &catalog.frames));
             let note = Arc::new(match trace[0].trace {
                 [0, low] => format!("trace {low:x}"),
                 [high, low] => format!("trace {high:016x}{low:016x}"),
             });
             let is_wanted =
                 |id| id != 0 && wanted.as_ref().is_none_or(|wanted| wanted.contains(&id));
-            trace.iter().filter(|span| is_wanted(span.id)).for_each(|span| {
-                assembler.push(span.linked(is_wanted(span.parent), &note, &clocks))
-            });
-            if assembler.is_due() {
-                assembler.sweep(analysis);
+            for span in trace.iter().filter(|span| is_wanted(span.id)) {
+                let linked = span.linked(is_wanted(span.parent), &note, &clocks);
+                listener.take(Event::Spans(SpanEvent::Span(linked)), catalog);
             }
+            listener.take(Event::Spans(SpanEvent::Checkpoint(Weight::ONE)), catalog);
         }
-        let leftovers = assembler.finish(analysis);
-        analysis.input().spans += self.spans.len() as u64 - leftovers.repeats;
-        for (count, fate) in [
-            (self.unusable, "left out for lack of an id or a start"),
-            (self.endless, "taken to last no time, for lack of an end"),
-            (leftovers.repeats, "left out as seen before"),
-            (leftovers.cyclic, "left out for a cycle of parents"),
-            (leftovers.orphans, "put at the top for lack of a parent"),
-        ] {
-            if count > 0 {
-                analysis.warn(&name, format!("{} {fate}.", counted(count, "span")));
-            }
-        }
+        let Self { unusable, endless, .. } = self;
+        let spans = self.spans.len() as u64;
+        listener
+            .take(Event::End(Account { input, spans, unusable, endless, losses: None }), catalog);
     }
 }
 
-impl Compact {
+impl Waiting {
     fn linked(&self, has_parent: bool, note: &Arc<String>, clocks: &Clocks) -> Linked {
         let span = Span {
             frame: self.frame,
@@ -152,11 +148,11 @@ impl Compact {
 
 /// In Zipkin's model a server shares the id of its client. It gets one of its own, below the client,
 /// and takes the children that are not from the client's service.
-fn separate_shared_ids(trace: &mut [Compact], frames: &Frames) {
+fn separate_shared_ids(trace: &mut [Waiting], frames: &Frames) {
     let clients = trace.iter().filter(|span| frames[span.frame].is_call());
     let clients: HashMap<u64, FrameId> = clients.map(|span| (span.id, span.frame)).collect();
     let is_shared =
-        |span: &Compact| frames[span.frame].role == Role::Server && clients.contains_key(&span.id);
+        |span: &Waiting| frames[span.frame].role == Role::Server && clients.contains_key(&span.id);
     let servers: HashMap<u64, FrameId> =
         trace.iter().filter(|span| is_shared(span)).map(|span| (span.id, span.frame)).collect();
     for span in trace.iter_mut().filter(|_| !servers.is_empty()) {
@@ -174,7 +170,7 @@ fn separate_shared_ids(trace: &mut [Compact], frames: &Frames) {
 }
 
 /// The ids of a service's spans, and of all that they call.
-fn of_service(trace: &[Compact], service: &str, frames: &Frames) -> HashSet<u64> {
+fn of_service(trace: &[Waiting], service: &str, frames: &Frames) -> HashSet<u64> {
     let service = printable(service);
     let mut children = HashMap::<u64, Vec<u64>>::default();
     trace.iter().for_each(|span| children.entry(span.parent).or_default().push(span.id));
@@ -191,5 +187,5 @@ fn of_service(trace: &[Compact], service: &str, frames: &Frames) -> HashSet<u64>
 #[cfg(test)]
 #[test]
 fn a_held_span_stays_small() {
-    assert!(size_of::<Compact>() <= 112, "{}", size_of::<Compact>());
+    assert!(size_of::<Waiting>() <= 112, "{}", size_of::<Waiting>());
 }

@@ -24,27 +24,26 @@ pub(crate) use self::held::Held;
 pub(crate) use self::protobuf::read as read_protobuf;
 use self::split::{Batch, Position, Splitter};
 use self::unit::Unit;
-use crate::InputProblem;
-use crate::analysis::Analysis;
+use super::{Event, InputProblem, Reading};
 use crate::model::ProcessId;
 
 const MAX_WORKERS: usize = 8;
 const BATCHES_PER_WORKER: usize = 3;
 
-pub(super) fn read(
-    name: &str,
-    source: impl Read,
-    analysis: &mut Analysis,
-) -> Result<(), InputProblem> {
-    let (hasher, mut traces) = (analysis.hasher(), 0);
-    let was_cut = read_json(source, &hasher, |imported, units| {
+pub(super) fn recognises(head: &[u8]) -> bool {
+    matches!(head, [b'{' | b'[', ..])
+}
+
+/// The spans are held, and yielded when all inputs have been read.
+pub(super) fn read(source: &mut dyn Read, reading: &mut Reading<'_>) -> Result<(), InputProblem> {
+    let (sources, mut traces) = (&mut *reading.sources, 0);
+    let was_cut = read_json(source, &sources.hasher, |imported, units| {
         traces += units;
-        analysis.import(name, ProcessId::TRACES, imported);
+        sources.held.add(reading.name, ProcessId::TRACES, imported, &mut sources.catalog);
     })?;
     if let Some(Position { line, .. }) = was_cut {
-        analysis
-            .warn(name, format!("it is cut short in line {line}, where the last spans are lost."));
-        analysis.input().complete = false;
+        let text = format!("it is cut short in line {line}, where the last spans are lost.");
+        reading.emit(Event::Warning { input: reading.name.to_owned(), text, is_cut_short: true });
     }
     if traces == 0 { Err(InputProblem::NoTraces) } else { Ok(()) }
 }

@@ -10,7 +10,8 @@ use spanscope_format::{
     ArgHash, Args, FixedWord, Imported, ImportedSite, Lexicon, Part, replace_veils,
 };
 
-use crate::model::{FrameId, Frames};
+use crate::calls::Catalog;
+use crate::model::FrameId;
 
 /// This many unknown words in one place stay apart even if each comes once. They make no loop.
 const FEW: usize = 4;
@@ -33,7 +34,7 @@ struct Veiled {
 
 impl Sites {
     /// The frame of each site, which is a pending one if the site has a veil.
-    pub fn add(&mut self, imported: &mut Imported, frames: &mut Frames) -> Vec<FrameId> {
+    pub fn add(&mut self, imported: &mut Imported, catalog: &mut Catalog) -> Vec<FrameId> {
         self.lexicon.learn(imported);
         let mut counts = vec![0; imported.sites.len()];
         for span in &imported.spans {
@@ -41,7 +42,7 @@ impl Sites {
         }
         let frame = |(site, spans): (ImportedSite, u64)| {
             if texts(&site).all(|(_, text)| replace_veils(text, |_| "").is_none()) {
-                return frame_of(&site, frames);
+                return frame_of(&site, catalog);
             }
             let number = self.veiled.len();
             let veiled = self.veiled.entry(site).or_insert(Veiled { number, spans: 0 });
@@ -56,7 +57,7 @@ impl Sites {
     }
 
     /// Makes the frames that are pending.
-    pub fn unveil(mut self, frames: &mut Frames) -> Unveiled {
+    pub fn unveil(mut self, catalog: &mut Catalog) -> Unveiled {
         let proved = self.lexicon.prove();
         self.add_words(proved);
         let mut sites: Vec<_> = std::mem::take(&mut self.veiled).into_iter().collect();
@@ -91,7 +92,7 @@ impl Sites {
                     None => shown.name = text.unwrap_or_default(),
                 }
             }
-            (frame_of(&shown, frames), args)
+            (frame_of(&shown, catalog), args)
         };
         Unveiled(sites.iter().map(unveil).collect())
     }
@@ -167,7 +168,8 @@ fn mask(part: Option<Part>, text: &str) -> &'static str {
     }
 }
 
-fn frame_of(site: &ImportedSite, frames: &mut Frames) -> FrameId {
-    let plain = frames.plain(&site.name, site.service.as_deref(), site.file.as_deref(), site.line);
-    frames.labelled(plain, &site.label)
+fn frame_of(site: &ImportedSite, catalog: &mut Catalog) -> FrameId {
+    let (service, file) = (site.service.as_deref(), site.file.as_deref());
+    let plain = catalog.frames.plain(&site.name, service, file, site.line);
+    catalog.labelled(plain, &site.label)
 }

@@ -6,7 +6,7 @@ use std::io::Read;
 use memchr::{memchr_iter, memrchr};
 
 use super::extent::Extent;
-use crate::InputProblem;
+use crate::input::InputProblem;
 
 const ENVELOPES: [&[u8]; 6] = [
     b"\"data\"",

@@ -8,10 +8,11 @@ mod tests;
 use spanscope_format::Nanos;
 
 use super::fit::{Top, fit};
-use super::forest::{Forest, Linked, State};
+use super::forest::Forest;
 use super::line_up::{is_misplaced, line_up};
-use super::{Sampling, loose, worker};
-use crate::model::{Clocked, Frames, JobId, OUTSIDE_SPANS, Request, Role, Tree};
+use super::sampling::Sampling;
+use super::{loose, worker};
+use crate::model::{Clocked, Frames, JobId, Linked, OUTSIDE_SPANS, Request, Role, State, Tree};
 
 /// A sweep links all waiting spans anew, so it waits until their number has doubled.
 const MIN_SWEEP: usize = 4_096;
@@ -21,8 +22,7 @@ const SLICE_SPANS: usize = 100_000;
 
 /// Receives requests.
 pub(crate) trait Sink {
-    fn frames(&mut self) -> &mut Frames;
-    fn accept(&mut self, tree: Tree);
+    fn accept(&mut self, tree: Tree, frames: &Frames);
 }
 
 /// What a span with a missing parent is.
@@ -48,6 +48,7 @@ pub(crate) struct Leftovers {
 }
 
 pub(crate) struct Assembler {
+    /// The spans that no request has taken yet, in the order of their arrival.
     pub waiting: Vec<Linked>,
     pub slice_spans: usize,
     pub sampling: Sampling,
@@ -86,17 +87,17 @@ impl Assembler {
     }
 
     /// Hands on the requests that are whole.
-    pub fn sweep(&mut self, sink: &mut impl Sink) {
-        self.run(false, sink);
+    pub fn sweep(&mut self, frames: &mut Frames, sink: &mut impl Sink) {
+        self.run(false, frames, sink);
     }
 
     /// Hands on the rest.
-    pub fn finish(mut self, sink: &mut impl Sink) -> Leftovers {
-        self.run(true, sink);
+    pub fn finish(mut self, frames: &mut Frames, sink: &mut impl Sink) -> Leftovers {
+        self.run(true, frames, sink);
         Leftovers { cyclic: self.waiting.len() as u64, ..self.leftovers }
     }
 
-    fn run(&mut self, is_last: bool, sink: &mut impl Sink) {
+    fn run(&mut self, is_last: bool, frames: &mut Frames, sink: &mut impl Sink) {
         let mut forest = Forest::link(std::mem::take(&mut self.waiting));
         self.leftovers.repeats += forest.repeats;
         let (roots, orphans) =
@@ -108,6 +109,7 @@ impl Assembler {
         let mut sweep = Sweep {
             assembler: self,
             forest,
+            frames,
             sink,
             is_last,
             has_inexact_spans,
@@ -127,11 +129,15 @@ impl Assembler {
     }
 }
 
+/// One look at all waiting spans. Spans are known by their index in the forest.
 struct Sweep<'a, S> {
     assembler: &'a mut Assembler,
     forest: Forest,
+    frames: &'a mut Frames,
     sink: &'a mut S,
+    /// The stream is over, so whatever is left must go now.
     is_last: bool,
+    /// These two let a sweep skip passes that few inputs need.
     has_inexact_spans: bool,
     has_misplaced_spans: bool,
     /// Calls outside any span.
@@ -143,12 +149,12 @@ impl<S: Sink> Sweep<'_, S> {
         self.is_last || self.forest.spans[at].is_settled()
     }
 
-    fn role(&mut self, at: usize) -> Role {
-        self.sink.frames()[self.forest.spans[at].span.frame].role
+    fn role(&self, at: usize) -> Role {
+        self.frames[self.forest.spans[at].span.frame].role
     }
 
-    fn is_request(&mut self, at: usize) -> bool {
-        let frame = &self.sink.frames()[self.forest.spans[at].span.frame];
+    fn is_request(&self, at: usize) -> bool {
+        let frame = &self.frames[self.forest.spans[at].span.frame];
         match self.assembler.root_name.as_deref() {
             Some(name) => *frame.name == *name || *frame.span_name == *name,
             None => frame.role == Role::Server,
@@ -157,10 +163,10 @@ impl<S: Sink> Sweep<'_, S> {
 
     fn release(&mut self, root: usize) {
         if self.has_inexact_spans {
-            self.forest.settle_extents(root, self.sink.frames());
+            self.forest.settle_extents(root, self.frames);
         }
         if self.has_misplaced_spans {
-            line_up(&mut self.forest, self.sink.frames(), root);
+            line_up(&mut self.forest, self.frames, root);
         }
         self.release_requests(root);
         if self.is_request(root) || !self.is_ready(root) {
@@ -178,7 +184,7 @@ impl<S: Sink> Sweep<'_, S> {
             self.assembler.leftovers.orphans += 1;
             return self.release(orphan);
         }
-        self.forest.settle_extents(orphan, self.sink.frames());
+        self.forest.settle_extents(orphan, self.frames);
         self.release_requests(orphan);
         if !self.is_request(orphan) {
             self.assembler.leftovers.unfinished += self.forest.discard(orphan);
@@ -211,7 +217,7 @@ impl<S: Sink> Sweep<'_, S> {
 
     /// Whether the end of the recording cut it off. Half a request would pass for a fast one, and
     /// so would half of a job among whole ones. Half of any other job is worth seeing.
-    fn is_cut_off(&mut self, at: usize) -> bool {
+    fn is_cut_off(&self, at: usize) -> bool {
         let linked = &self.forest.spans[at];
         if !self.is_last || !linked.is_open() || linked.sliced_until.is_some() {
             return false;
@@ -223,20 +229,22 @@ impl<S: Sink> Sweep<'_, S> {
     }
 
     /// Whether it is a request that has not been answered.
-    fn is_in_flight(&mut self, at: usize) -> bool {
+    fn is_in_flight(&self, at: usize) -> bool {
         let is_served = self.role(at) == Role::Server;
         let Linked { span, state, .. } = &self.forest.spans[at];
         // A span that is only held open, as by SQLite's thread, has ended. One that a task entered
-        // just once may be either, and the importer decides that at the end of the recording.
+        // just once may be either, and the settler decides that at the end of the recording.
         let is_known = self.is_last || span.entries > 1;
         let is_own_pending_span = |child: usize| {
             let child = &self.forest.spans[child];
             matches!(child.state, State::Open { running, suspended } if running || suspended)
                 && child.span.runner == span.runner
         };
+        let State::Open { running, suspended } = *state else { return false };
         is_served
-            && matches!(*state, State::Open { running, suspended }
-    if running || suspended && is_known || self.forest.children(at).any(is_own_pending_span))
+            && (running
+                || suspended && is_known
+                || self.forest.children(at).any(is_own_pending_span))
     }
 
     fn release_jobs(&mut self, root: usize) {
@@ -244,7 +252,7 @@ impl<S: Sink> Sweep<'_, S> {
         while let Some(at) = stack.pop() {
             let holds_jobs = self.holds_jobs(at);
             let Linked { span, holds_requests, .. } = &self.forest.spans[at];
-            let frames = self.sink.frames();
+            let frames = &*self.frames;
             let is_call = frames[span.frame].is_call();
             if holds_jobs {
                 // Whether it lasts for most of the recording is known only at the end.
@@ -263,14 +271,14 @@ impl<S: Sink> Sweep<'_, S> {
         }
     }
 
-    fn holds_jobs(&mut self, at: usize) -> bool {
+    fn holds_jobs(&self, at: usize) -> bool {
         let (linked, recorded) =
             (&self.forest.spans[at], self.assembler.last_end - self.assembler.first_start);
         linked.sliced_until.is_none()
             && (linked.holds_requests
                 || worker::is_worker_loop(
                     &self.forest,
-                    self.sink.frames(),
+                    self.frames,
                     at,
                     recorded,
                     self.assembler.sampling,
@@ -283,7 +291,7 @@ impl<S: Sink> Sweep<'_, S> {
         let ready = Vec::from_iter(
             self.forest.children(at).filter(|child| is_over || self.is_ready(*child)),
         );
-        let frames = self.sink.frames();
+        let frames = &mut *self.frames;
         let is_call = |child: &usize| frames[self.forest.spans[*child].span.frame].is_call();
         let (calls, others): (Vec<_>, Vec<_>) = ready.into_iter().partition(is_call);
         let frame =
@@ -298,9 +306,11 @@ impl<S: Sink> Sweep<'_, S> {
     }
 
     fn release_loose_calls(&mut self) {
-        let frame = self.sink.frames().invented(OUTSIDE_SPANS, Role::StandIn);
+        let stand_in = self.frames.invented(OUTSIDE_SPANS, Role::StandIn);
         for calls in loose::bursts(&self.forest, std::mem::take(&mut self.loose)) {
             if self.is_last || loose::is_over(&self.forest, &calls, self.assembler.last_end) {
+                let service = self.frames[self.forest.spans[calls[0]].span.frame].service.clone();
+                let frame = self.frames.derived(stand_in, |frame| frame.service = service);
                 self.emit(Top::Calls(frame, calls));
             }
         }
@@ -312,7 +322,7 @@ impl<S: Sink> Sweep<'_, S> {
             Top::Calls(_, calls) => calls[0],
         };
         // Work that outlives a request was recorded with it, and so has its weight.
-        let weight = self.assembler.sampling.weight(&self.forest, self.sink.frames(), first);
+        let weight = self.assembler.sampling.weight(&self.forest, self.frames, first);
         let mut tops = vec![top];
         while let Some(top) = tops.pop() {
             if let Top::Span(at) = top
@@ -325,10 +335,10 @@ impl<S: Sink> Sweep<'_, S> {
                 Top::Span(at) | Top::Slice(at, _) => self.forest.spans[at].id,
                 Top::Calls(..) => None,
             };
-            let spans = fit(&mut self.forest, self.sink.frames(), top, &mut tops);
+            let spans = fit(&mut self.forest, self.frames, top, &mut tops);
             let root = &spans[Request::ROOT].0;
             let slice_of = (!root.is_whole()).then_some(JobId(root.process, root_id));
-            self.sink.accept(Tree { spans, weight, slice_of });
+            self.sink.accept(Tree { spans, weight, slice_of }, self.frames);
         }
     }
 }

@@ -18,7 +18,7 @@ impl<S: Sink> Sweep<'_, S> {
             if self.is_ready(at) || self.forest.subtree(at).len() < self.assembler.slice_spans {
                 continue;
             }
-            self.forest.settle_extents(at, self.sink.frames());
+            self.forest.settle_extents(at, self.frames);
             let is_unwanted = self.assembler.root_name.is_some() && !self.is_request(at);
             // It has answered, and is only held open by the job that it started.
             let has_answered = self.role(at) == Role::Server

@@ -9,9 +9,8 @@ use std::num::NonZeroU64;
 use foldhash::{HashMap, HashSet};
 use spanscope_format::Nanos;
 
-use crate::model::{FrameId, Frames, Role, Span};
+use crate::model::{FrameId, Frames, Linked, Role, Span, State};
 use crate::model::{Unfinished, Waiting};
-use crate::timeline::{Linked, State};
 
 /// Anything younger is work in flight.
 const MIN_AGE: Nanos = Nanos::millis(1_000);
@@ -43,6 +42,7 @@ struct Dropped {
     was_silent: bool,
 }
 
+/// The spans that may turn out to be unfinished, and the finished ones to compare them with.
 #[derive(Default)]
 pub(super) struct Pending {
     /// The entries of each span whose last record was open.
@@ -52,14 +52,14 @@ pub(super) struct Pending {
 }
 
 impl Pending {
-    /// Takes a span from a chunk that was collected at `now`.
+    /// Takes a span from a period that ends at `now`.
     #[inline]
-    pub fn note(&mut self, id: NonZeroU64, linked: &Linked, is_suspended: bool, now: Nanos) {
-        let span = &linked.span;
-        if linked.is_open() {
+    pub fn note(&mut self, linked: &Linked, now: Nanos) {
+        let (Some(id), span) = (linked.id, &linked.span) else { return };
+        let State::Closed { suspended: is_suspended } = linked.state else {
             self.open.insert(id, span.entries);
             return;
-        }
+        };
         let entries_when_open = if self.open.is_empty() { None } else { self.open.remove(&id) };
         let was_silent = entries_when_open == Some(span.entries);
         if was_silent || is_suspended {

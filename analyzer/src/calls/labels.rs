@@ -1,18 +1,19 @@
-//! The labels of a whole capture, each kept once.
+//! The labels of captures, each kept once. Millions of spans share a few labels, so merging two and
+//! finding their frame is done once, and then looked up by number.
 
 use foldhash::HashMap;
 use spanscope_format::Label;
 
-use crate::analysis::Analysis;
 use crate::model::FrameId;
-use crate::timeline::Sink;
+
+const MAX_UNUSED: usize = 100_000;
 
 /// A label's place in [`Labels`].
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct LabelId(usize);
+pub(crate) struct LabelId(usize);
 
 #[derive(Default)]
-pub(super) struct Labels {
+pub(crate) struct Labels {
     all: Vec<Label>,
     ids: HashMap<Label, LabelId>,
     merged: HashMap<(LabelId, LabelId), LabelId>,
@@ -20,9 +21,10 @@ pub(super) struct Labels {
 }
 
 impl Labels {
-    /// Forgets all but these, if there are very many. Labels that hold values never repeat.
+    /// Once there are very many labels, forgets all but those in use, and gives these new ids. This
+    /// bounds the memory for a program whose labels never repeat.
     pub fn trim<'a>(&mut self, in_use: impl ExactSizeIterator<Item = &'a mut LabelId>) {
-        if self.all.len() + self.frames.len() > 100_000 + 4 * in_use.len() {
+        if self.all.len() + self.frames.len() > MAX_UNUSED + 4 * in_use.len() {
             let old = std::mem::take(self);
             in_use.for_each(|id| *id = self.intern(old.all[id.0].clone()));
         }
@@ -50,8 +52,13 @@ impl Labels {
         self.all[label.0].has_failed(is_marked)
     }
 
-    pub fn frame(&mut self, plain: FrameId, label: LabelId, analysis: &mut Analysis) -> FrameId {
-        let make = || analysis.frames().labelled(plain, &self.all[label.0]);
-        *self.frames.entry((plain, label)).or_insert_with(make)
+    /// The frame of a span with this label. `make` is asked the first time.
+    pub fn frame(
+        &mut self,
+        plain: FrameId,
+        label: LabelId,
+        make: impl FnOnce(&Label) -> FrameId,
+    ) -> FrameId {
+        *self.frames.entry((plain, label)).or_insert_with(|| make(&self.all[label.0]))
     }
 }

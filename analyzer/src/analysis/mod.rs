@@ -1,0 +1,139 @@
+//! Joins the stages into one flow. No stage knows of the ones after it, or of this module.
+//!
+//! ```text
+//! bytes -> Sources -events-> Router -> Timeline -requests-> Intake -> Tally -> Report
+//! ```
+
+mod error;
+mod intake;
+mod options;
+mod tally;
+
+use std::io::Read;
+
+pub use self::error::Error;
+use self::intake::Intake;
+pub use self::options::Options;
+use crate::aggregate::{KnownEndpoints, Summary};
+use crate::calls::Catalog;
+use crate::input::{Event, Listener, Sources, SpanEvent};
+use crate::report::{Input, Report};
+use crate::text::{counted, printable};
+use crate::timeline::Timeline;
+
+/// Reads any number of inputs, and merges them into one [`Report`].
+pub struct Analysis {
+    pub(crate) sources: Sources,
+    pub(crate) router: Router,
+}
+
+impl Analysis {
+    /// An analysis of nothing so far.
+    pub fn new(options: Options) -> Self {
+        let mut sources = Sources::default();
+        let intake = Intake::new(options, &mut sources.catalog.frames);
+        let input = Input { complete: true, ..Input::default() };
+        Self { sources, router: Router { timeline: None, intake, input } }
+    }
+
+    /// Adds a capture, traces in JSON or folded stacks, plain or compressed. `name` is for
+    /// messages.
+    pub fn read(&mut self, name: &str, mut source: impl Read) -> Result<(), Error> {
+        let outcome = self.sources.read(name, &mut source, &mut self.router);
+        outcome.map_err(|problem| Error::Input { name: printable(name), problem })
+    }
+
+    /// Notes something about an input in the report.
+    pub fn warn(&mut self, name: &str, warning: String) {
+        self.router.input.warn(name, &warning);
+    }
+
+    /// The report on the requests that are whole so far. Asking for it changes no later report.
+    ///
+    /// Other tracers' spans are not in it, since any input may add to their traces. Those wait for
+    /// [`finish`](Self::finish).
+    pub fn report(&mut self) -> Result<Report, Error> {
+        let Intake { options, processes, tally, outside_window, .. } = &mut self.router.intake;
+        let tally = tally.catch_up(&self.sources.catalog.frames);
+        let (paths, frames) =
+            (tally.paths.with_cut_spans_ended(), self.sources.catalog.named_frames());
+        let endpoint = options.endpoint.as_deref();
+        let summary =
+            Summary::new(&paths, &frames, processes, endpoint, &options.config.thresholds)
+                .map_err(|KnownEndpoints(known)| Error::NoSuchEndpoint {
+                    wanted: printable(endpoint.unwrap_or_default()),
+                    known,
+                })?;
+        let mut input = self.router.input.clone();
+        if summary.requests() == 0 {
+            input.warnings.push(why_empty(options, input.spans, *outside_window));
+        }
+        let periods = options.charts.then_some(&tally.periods);
+        let Options { config, all_findings, .. } = &*options;
+        Ok(Report::new(input, &summary, periods, &tally.rules, config, *all_findings))
+    }
+
+    /// The report on all that was read.
+    pub fn finish(mut self) -> Result<Report, Error> {
+        let service = self.router.intake.options.service.clone();
+        self.sources.release(service.as_deref(), &mut self.router);
+        self.report()
+    }
+}
+
+/// Sends each event to the stage that it is for.
+pub(crate) struct Router {
+    /// That of the stream which is being read.
+    timeline: Option<Timeline>,
+    pub intake: Intake,
+    input: Input,
+}
+
+impl Listener for Router {
+    fn take(&mut self, event: Event, catalog: &mut Catalog) {
+        let intake = &mut self.intake;
+        match event {
+            Event::Begin(stream) => {
+                self.timeline = Some(Timeline::new(&stream, intake.options.root.clone()));
+                intake.begin(stream);
+            }
+            Event::Identity(identity) => intake.identify(identity),
+            Event::Spans(event) => {
+                if let SpanEvent::Period(period) = &event {
+                    intake.origin = period.origin;
+                }
+                if let Some(timeline) = &mut self.timeline {
+                    timeline.take(event, catalog, intake);
+                }
+            }
+            Event::Sample(sample) => intake.add_sample(sample),
+            Event::End(account) => {
+                let finished = self.timeline.take().map(|it| it.finish(catalog, intake));
+                let (leftovers, unfinished) = finished.unwrap_or_default();
+                intake.end(unfinished);
+                self.input.add(account, leftovers, intake.options.were_stopped);
+            }
+            Event::Warning { input, text, is_cut_short } => {
+                self.input.warn(&input, &text);
+                self.input.complete &= !is_cut_short;
+            }
+        }
+    }
+}
+
+fn why_empty(options: &Options, spans: u64, outside_window: u64) -> String {
+    match (&options.service, &options.root) {
+        _ if outside_window > 0 => {
+            let requests = counted(outside_window, "request");
+            format!("none of the {requests} starts between --from and --to.")
+        }
+        _ if spans == 0 => {
+            "no span or statement was recorded. Put `#[tracing::instrument]` on the \
+                            handlers or jobs, and send some load."
+                .to_owned()
+        }
+        (Some(_), _) => "no span is from that --service.".to_owned(),
+        (_, Some(root)) => format!("no span is named \"{}\".", printable(root)),
+        _ => "no request finished.".to_owned(),
+    }
+}

@@ -1,0 +1,202 @@
+//! The report's tables of endpoints, statements and frames, merged from the sums per call path.
+
+use std::collections::BTreeSet;
+use std::hash::Hash;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use serde::Serialize;
+use spanscope_format::Nanos;
+
+use super::tail::{self, Tail};
+use crate::aggregate::{Distribution, Estimates, Latency, PathId, Presence, Summary};
+use crate::model::{self, Group};
+
+/// All requests of one name or route.
+#[derive(Clone, Debug, Serialize)]
+pub struct Endpoint {
+    /// The route, or the name of the root span.
+    pub name: Arc<str>,
+    /// The service, if its input names one.
+    pub service: Option<Arc<str>>,
+    /// Whether these are requests or jobs.
+    pub group: Group,
+    /// How many were recorded.
+    pub count: u64,
+    /// Their rate while their processes were at work.
+    pub per_second: f64,
+    /// How many failed.
+    pub errors: u64,
+    /// The mean number of calls in one.
+    pub calls_per_request: f64,
+    /// Their share of the time of their group.
+    pub share: f64,
+    /// How long they took.
+    #[serde(flatten)]
+    pub latency: Latency,
+    /// Absent with fewer than 20 requests.
+    pub tail: Option<Tail>,
+}
+
+/// All executions of one SQL statement.
+#[derive(Clone, Debug, Serialize)]
+pub struct Statement {
+    /// The statement, without its values.
+    pub text: Arc<str>,
+    /// Whether it belongs to requests or to jobs.
+    pub group: Group,
+    /// How many executions were recorded.
+    pub count: u64,
+    /// Their rate while their processes were at work.
+    pub per_second: f64,
+    /// The mean over the requests of the endpoints that run it.
+    pub calls_per_request: f64,
+    /// Rows returned or changed per call, where the driver tells.
+    pub mean_rows: Option<f64>,
+    /// Its share of the critical path of its group.
+    pub share: f64,
+    /// How long an execution took.
+    #[serde(flatten)]
+    pub latency: Latency,
+}
+
+/// All spans or calls of one name, wherever they were called from.
+#[derive(Clone, Debug, Serialize)]
+pub struct Frame {
+    /// The span's name, statement or route.
+    pub name: Arc<str>,
+    /// The service, if its input names one.
+    pub service: Option<Arc<str>>,
+    /// Whether it belongs to requests or to jobs.
+    pub group: Group,
+    /// How many were recorded.
+    pub count: u64,
+    /// Their share of the critical path of their group, with their children.
+    pub share: f64,
+    /// The same without their children.
+    pub self_share: f64,
+    /// How many failed.
+    pub errors: u64,
+    /// Rows per call, where that is known.
+    pub mean_rows: Option<f64>,
+    /// Bytes per call, where that is known.
+    pub mean_bytes: Option<f64>,
+    /// Their own time on the critical path, summed over all requests.
+    pub self_ms: f64,
+    /// How long one took.
+    #[serde(flatten)]
+    pub latency: Latency,
+}
+
+pub(super) fn endpoints(summary: &Summary<'_>) -> Vec<Endpoint> {
+    let rows = summary.endpoints.iter().map(|&id| {
+        let (path, frame) = (&summary.paths[id], summary.frame(id));
+        Endpoint {
+            name: frame.name.clone(),
+            service: frame.service.clone(),
+            group: path.group,
+            count: path.count(),
+            per_second: summary.per_second(path.whole_run.count, &path.presence),
+            errors: path.errors,
+            calls_per_request: path.calls.mean(path.whole_run.count),
+            share: summary.whole_run_share(path.whole_run.critical, path.group),
+            latency: path.durations.latency(),
+            tail: tail::of(summary, id),
+        }
+    });
+    by_share(rows.collect(), |row| row.share)
+}
+
+pub(super) fn statements(summary: &Summary<'_>) -> Vec<Statement> {
+    let merged = merge_by(summary, |frame| frame.is_sql().then_some(&frame.name));
+    let rows = merged.into_iter().map(|((text, group), sum)| {
+        let count = sum.durations.count();
+        let requests: f64 = sum.endpoints.iter().map(|id| summary.paths[*id].whole_run.count).sum();
+        Statement {
+            text: text.clone(),
+            group,
+            count,
+            per_second: summary.per_second(sum.whole_run.count, &sum.presence),
+            calls_per_request: sum.whole_run.count / requests,
+            mean_rows: sum.mean(sum.rows),
+            share: summary.whole_run_share(sum.whole_run.critical, group),
+            latency: sum.durations.latency(),
+        }
+    });
+    by_share(rows.collect(), |row| row.share)
+}
+
+pub(super) fn frames(summary: &Summary<'_>) -> Vec<Frame> {
+    let merged = merge_by(summary, |frame| Some((&frame.name, &frame.service)));
+    let rows = merged.into_iter().map(|(((name, service), group), sum)| Frame {
+        name: name.clone(),
+        service: service.clone(),
+        group,
+        count: sum.durations.count(),
+        share: summary.whole_run_share(sum.whole_run.critical, group),
+        self_share: summary.whole_run_share(sum.whole_run.own, group),
+        errors: sum.errors,
+        mean_rows: sum.mean(sum.rows),
+        mean_bytes: sum.mean(sum.bytes),
+        self_ms: sum.own.as_millis(),
+        latency: sum.durations.latency(),
+    });
+    by_share(rows.collect(), |row| row.share)
+}
+
+/// Sums the paths whose frames have the same key, in the order of their keys.
+fn merge_by<'a, K: Copy + Ord + Hash>(
+    summary: &Summary<'a>,
+    key_of: impl Fn(&'a model::Frame) -> Option<K>,
+) -> Vec<((K, Group), Merged)> {
+    let mut merged: Vec<((K, Group), Merged)> = Vec::new();
+    let mut places = HashMap::default();
+    let mut place_of_path = vec![None; summary.paths.iter().len()];
+    for (id, path) in summary.selected_paths() {
+        let Some(key) = key_of(summary.frame(id)).map(|key| (key, path.group)) else { continue };
+        let place = *places.entry(key).or_insert_with(|| {
+            merged.push((key, Merged::default()));
+            merged.len() - 1
+        });
+        let sum = &mut merged[place].1;
+        // The time of a recursion is already in its outermost frame.
+        let is_outermost =
+            summary.paths.upwards(id).all(|above| place_of_path[above.index()] != Some(place));
+        let critical = if is_outermost { path.whole_run.critical } else { Nanos::ZERO };
+        sum.whole_run += Estimates { critical, ..path.whole_run };
+        sum.presence.merge(&path.presence);
+        place_of_path[id.index()] = Some(place);
+        sum.own += path.own;
+        sum.durations.merge(&path.durations);
+        sum.rows = path.rows.map(|rows| rows + sum.rows.unwrap_or(0)).or(sum.rows);
+        sum.bytes = path.bytes.map(|bytes| bytes + sum.bytes.unwrap_or(0)).or(sum.bytes);
+        sum.errors += path.errors;
+        sum.endpoints.insert(path.endpoint);
+    }
+    merged.sort_by_key(|(key, _)| *key);
+    merged
+}
+
+/// The sums of several call paths.
+#[derive(Default)]
+struct Merged {
+    durations: Distribution,
+    whole_run: Estimates,
+    presence: Presence,
+    own: Nanos,
+    rows: Option<u64>,
+    bytes: Option<u64>,
+    errors: u64,
+    endpoints: BTreeSet<PathId>,
+}
+
+impl Merged {
+    fn mean(&self, total: Option<u64>) -> Option<f64> {
+        Some(total? as f64 / self.durations.count() as f64)
+    }
+}
+
+fn by_share<T>(mut rows: Vec<T>, share: impl Fn(&T) -> f64) -> Vec<T> {
+    rows.sort_by(|a, b| share(b).total_cmp(&share(a)));
+    rows
+}
