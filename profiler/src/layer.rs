@@ -77,14 +77,15 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> ProfilerLayer<S> {
         if POLL.take()?.is_wanted_by_later_filter {
             return Some(HostInterest::Sometimes);
         }
-        // A filter that decides span by span relies on the global level to keep the rest off, and
-        // the profiler has raised that. If it is higher still, a later layer wants everything.
-        let earlier = dispatch.downcast_ref::<S>()?;
-        let is_beyond_level = interest.is_sometimes()
-            && earlier.register_callsite(site.source).is_sometimes()
+        // A filter that goes by span names relies on the global level to keep finer spans off, and
+        // the profiler has raised that level. A later layer that wants everything would show itself
+        // by changing the answer, or by raising the level further.
+        let (earlier, interest) = (dispatch.downcast_ref::<S>()?, HostInterest::from(&interest));
+        let is_beyond_level = HostInterest::from(&earlier.register_callsite(site.source))
+            == interest
             && earlier.max_level_hint().is_some_and(|limit| *site.source.level() > limit)
             && Some(LevelFilter::current()) <= recorder.selection.max_level();
-        Some(if is_beyond_level { HostInterest::Never } else { HostInterest::from(&interest) })
+        Some(if is_beyond_level { HostInterest::Never } else { interest })
     }
 
     fn audience(&self, recorder: &Recorder, site: &Site) -> Audience {

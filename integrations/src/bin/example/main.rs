@@ -3,6 +3,7 @@
 
 mod attribute;
 mod databases;
+mod random;
 mod remote;
 mod servers;
 mod subscribers;
@@ -18,6 +19,9 @@ async fn main() -> Result<()> {
     let name = std::env::args().nth(1).context("usage: example NAME")?;
     if let Some(shape) = name.strip_prefix("subscriber-") {
         return subscribers::run(shape).await;
+    }
+    if name == "random" {
+        return random::run().await;
     }
     spanscope::init();
     match name.as_str() {
