@@ -2,6 +2,7 @@
 
 use std::num::NonZeroU64;
 
+use proptest::test_runner::{Config, RngSeed};
 use spanscope_format::{Backend, Driver, Field, Nanos, Redactor};
 
 use crate::model::{Clocked, Linked, Span, State};
@@ -228,4 +229,9 @@ pub fn frame<'a>(report: &'a Report, name: &str) -> &'a Frame {
 /// Each endpoint's name and count.
 pub fn endpoints(report: &Report) -> Vec<(&str, u64)> {
     report.endpoints.iter().map(|it| (&*it.name, it.count)).collect()
+}
+
+/// Settings for a property test that tries the same cases in every run.
+pub fn seeded(cases: u32) -> Config {
+    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::with_cases(cases) }
 }

@@ -37,3 +37,18 @@ fn cut_or_changed_at_any_byte_it_is_refused_or_says_so() {
         }
     }
 }
+
+#[test]
+fn a_report_on_the_way_changes_no_later_report() {
+    let json = |report: Report| serde_json::to_string(&report).unwrap();
+    let stacks = b"job;load 70\njob;store 30\n".as_slice();
+    let [mut interrupted, mut plain] = [(); 2].map(|()| Analysis::new(Options::default()));
+    assert_eq!(interrupted.report().unwrap().input.requests, 0);
+    interrupted.read("capture", VERSION_1).unwrap();
+    assert_eq!(json(interrupted.report().unwrap()), json(report(VERSION_1).unwrap()));
+    interrupted.read("stacks", stacks).unwrap();
+
+    plain.read("capture", VERSION_1).unwrap();
+    plain.read("stacks", stacks).unwrap();
+    assert_eq!(json(interrupted.finish().unwrap()), json(plain.finish().unwrap()));
+}

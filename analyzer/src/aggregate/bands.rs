@@ -13,7 +13,7 @@ use crate::model::Weight;
 pub(crate) struct Band(u16);
 
 impl Band {
-    /// A float's exponent and first four bits are a logarithm.
+    /// The exponent of a float and the first four bits of its fraction make a cheap logarithm.
     pub fn of(duration: Nanos) -> Self {
         Self(((duration.0 as f32).to_bits() >> (f32::MANTISSA_DIGITS - 5)) as u16)
     }

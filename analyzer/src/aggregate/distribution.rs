@@ -30,11 +30,12 @@ pub struct Latency {
 /// Values whose percentiles are wanted. Percentiles and the mean go by their weights.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Distribution {
-    /// Each value with the units of its weight.
+    /// Each value with its weight, until there are enough for a histogram.
     exact: Vec<(u64, u32)>,
     histogram: Option<Box<Histogram<u64>>>,
     count: u64,
     sum: u128,
+    /// The sum of the weights, in the units of [`Weight::units`].
     units: u64,
     weighted_sum: u128,
     max: u64,

@@ -21,7 +21,7 @@ const MAX_DEPTH: u32 = 256;
 /// Call paths that come after this many merge into one below their parent.
 pub(crate) const MAX_PATHS: usize = 200_000;
 
-/// A parent's id is lower than its children's.
+/// Names a call path. A parent's id is lower than its children's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct PathId(u32);
 
@@ -44,16 +44,17 @@ pub(crate) struct Path {
     pub critical: Nanos,
     pub own: Nanos,
     pub unexplained: Nanos,
-    /// The part of `unexplained` in which the span was entered, if that is known.
+    /// The part of `unexplained` in which the span was entered. Only the recorder knows that.
     pub computing: Option<Nanos>,
     /// A driver timed it, without the trip to the driver and back.
     pub is_timed_by_driver: bool,
     /// The guard of one of its spans was held across an await.
     pub held_across_await: bool,
-    /// How often it was the limit of a pipeline.
+    /// How often it was the stage of a pipeline that the others waited for.
     pub times_limit: u64,
+    /// Its own time, by how long the request took.
     pub bands: Bands,
-    /// Its first stack samples.
+    /// The first stack samples of its calls, which say where in the code they are made.
     pub stacks: Vec<Stack>,
     pub bytes: Option<u64>,
     pub errors: u64,
@@ -63,10 +64,11 @@ pub(crate) struct Path {
     pub requests: Sightings,
     /// Where and when those requests ran.
     pub presence: Presence,
+    /// What its sums would be without sampling.
     pub whole_run: Estimates,
 }
 
-/// A group, a service and a name.
+/// Requests are one endpoint if they have the same group, service and name.
 type EndpointKey = (Group, Option<Arc<str>>, Arc<str>);
 
 #[derive(Clone, Debug)]
@@ -74,6 +76,7 @@ pub(crate) struct Paths {
     paths: Vec<Path>,
     children: HashMap<(Option<PathId>, FrameId), PathId>,
     endpoints: HashMap<EndpointKey, PathId>,
+    /// Made-up frames: for the time of missing children, and for spans past the two limits.
     unrecorded: FrameId,
     deeper: FrameId,
     other: FrameId,
@@ -175,6 +178,7 @@ impl Paths {
         id
     }
 
+    /// The path of a span below `parent`, within the limits on depth and on the number of paths.
     fn below(&mut self, parent: PathId, frame: FrameId, frames: &Frames) -> PathId {
         if self.paths.len() >= MAX_PATHS && !self.children.contains_key(&(Some(parent), frame)) {
             return if self[parent].frame == self.other {

@@ -13,7 +13,7 @@ const MAX_PERIODS: u64 = 120;
 const MIN_REQUESTS: u64 = 30;
 const MIN_PERIODS: usize = 8;
 
-/// By whether the endpoint has exactly the name that was asked for, and by its group.
+/// The key says whether the endpoint has exactly the name that `--endpoint` gives, and its group.
 pub(crate) type PeriodsByKind = BTreeMap<(bool, Group), Periods>;
 
 /// Each point is milliseconds after the first request, and the value then.
@@ -28,8 +28,8 @@ pub(crate) struct Lines {
 pub(crate) struct Periods {
     /// A period is two to this power nanoseconds long.
     width: u32,
-    /// The durations of the requests that ended in each, and how many they and the failed ones
-    /// among them stand for.
+    /// For each period, the durations of the requests that ended in it, and the estimated numbers
+    /// of all and of failed requests.
     periods: BTreeMap<u64, (Distribution, [f64; 2])>,
     first_start: Option<Nanos>,
     last_end: Nanos,

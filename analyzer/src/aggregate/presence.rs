@@ -5,7 +5,7 @@ use spanscope_format::Nanos;
 
 use crate::model::{ProcessId, Span};
 
-/// The requests of one process.
+/// When the requests of one process ran.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Period {
     pub process: ProcessId,
@@ -75,7 +75,8 @@ impl Presence {
         if duration == Nanos::ZERO { 0.0 } else { count / duration.as_secs() }
     }
 
-    /// Their periods by start. Folded stacks have no place in time, so they count only when alone.
+    /// The periods of these processes, by start. Folded stacks have no place in time, so they count
+    /// only when there is nothing else.
     fn timed(&self, processes: impl IntoIterator<Item = ProcessId>) -> Vec<Period> {
         let mut periods = Vec::from_iter(processes.into_iter().filter_map(|id| self.period(id)));
         if periods.len() > 1 {

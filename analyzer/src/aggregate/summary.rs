@@ -19,13 +19,14 @@ pub(crate) struct Summary<'a> {
     pub thresholds: &'a Thresholds,
     pub frames: &'a Frames,
     pub processes: &'a [Process],
-    /// The largest first.
+    /// The endpoints that were asked for, the largest first.
     pub endpoints: Vec<PathId>,
     is_selected: HashSet<PathId>,
     /// The frames whose guard was seen to be held across an await.
     pub misused: HashSet<FrameId>,
     /// What `--endpoint` asks for, and whether an endpoint has exactly that name.
     wanted: Option<(&'a str, bool)>,
+    /// The critical time of those endpoints: as recorded, and as estimated for the whole run.
     totals: HashMap<Group, Nanos>,
     whole_run_totals: HashMap<Group, Nanos>,
     /// When each process served the endpoints that were asked for.
@@ -96,8 +97,8 @@ impl<'a> Summary<'a> {
         self.is_selected.contains(&self.paths[id].endpoint)
     }
 
-    /// Whether a finding may rest on a path. Not every misuse of a guard is noticed, so once one is,
-    /// all spans from that place in the code are in doubt, with what is inside them.
+    /// Whether a finding may rest on a path. Not every misuse of a guard is noticed, so once one
+    /// is, all spans from that place in the code are in doubt, with what is inside them.
     pub fn is_trusted(&self, id: PathId) -> bool {
         self.misused.is_empty()
             || self.paths.upwards(id).all(|id| !self.misused.contains(&self.paths[id].frame))
@@ -135,7 +136,7 @@ impl<'a> Summary<'a> {
         self.paths[id].group.noun()
     }
 
-    /// The calls at or below a path that are behind no other.
+    /// The calls at or below a path that are not inside another call.
     pub fn outermost_calls(&self, top: PathId) -> Vec<PathId> {
         let (mut calls, mut next) = (Vec::new(), vec![top]);
         while let Some(id) = next.pop() {
@@ -148,7 +149,7 @@ impl<'a> Summary<'a> {
         calls
     }
 
-    /// What its capture says of a process, if it has one.
+    /// What a process's capture says of it. Other tracers' files say nothing.
     pub fn process(&self, id: ProcessId) -> Option<&'a Process> {
         self.processes.binary_search_by_key(&id, |it| it.id).ok().map(|at| &self.processes[at])
     }
@@ -163,7 +164,7 @@ impl<'a> Summary<'a> {
         time.share_of(self.totals.get(&group).copied().unwrap_or_default())
     }
 
-    /// Of requests and jobs together.
+    /// The recorded time of requests and jobs together.
     pub fn total_time(&self) -> Nanos {
         self.totals.values().copied().sum()
     }

@@ -12,7 +12,7 @@ use crate::timeline::Timing;
 /// A request with more spans than this gets a lane per call path.
 const MAX_LANES: usize = 120;
 const WIDTH: u16 = 1_000;
-/// Over all lanes. The more lanes there are, the wider the gaps that are closed.
+/// The most bars in all lanes together. Small gaps between bars are closed to keep to this.
 const MAX_PERIODS: usize = 3_000;
 
 /// One span of an example or, in a large example, all spans of a call path. Periods are in
@@ -37,6 +37,7 @@ pub struct Lane {
     pub is_subject: bool,
 }
 
+/// The spans of one lane. The fields are those of [`Lane`].
 #[derive(Debug, Default)]
 struct Spans {
     count: u64,
@@ -45,7 +46,7 @@ struct Spans {
     critical: Vec<[u16; 2]>,
 }
 
-/// In the order of the tree.
+/// The lanes of one request, each parent before its children.
 #[derive(Debug)]
 pub(crate) struct Waterfall(Vec<(PathId, Spans)>);
 
@@ -55,7 +56,7 @@ impl Waterfall {
         let scale = |at: Nanos| {
             ((at - start).share_of(request.duration()) * f64::from(WIDTH)).round() as u16
         };
-        // Each lane has the lane above it, so that a late child's still goes below its parent's.
+        // Each lane has the index of its parent's lane, by which they are sorted in the end.
         let mut lanes: Vec<(usize, PathId, Spans)> = Vec::new();
         let (mut known, mut lane_of) = (HashMap::default(), Vec::with_capacity(paths.len()));
         for id in request.ids() {
@@ -76,7 +77,8 @@ impl Waterfall {
                 .critical
                 .extend(own_critical(request, timings, id).map(|period| period.map(scale)));
         }
-        // A parent takes at least as long as its longest child, and comes first among equals.
+        // The longest lanes are kept. A parent counts as at least as long as any of its children,
+        // so that no lane is kept without it.
         let mut shown: Vec<usize> = (0..lanes.len()).collect();
         let mut weights: Vec<Nanos> = lanes.iter().map(|(.., spans)| spans.total).collect();
         (1..lanes.len())
@@ -114,7 +116,7 @@ impl Waterfall {
     }
 }
 
-/// The gaps between those of its children that are on the critical path.
+/// A span's own periods on the critical path: the gaps between its children that are on it.
 fn own_critical(
     request: &Request,
     timings: &[Timing],
@@ -129,6 +131,7 @@ fn own_critical(
     gaps.filter(|[start, end]| start < end)
 }
 
+/// Joins periods that overlap and, if there are many, those that are less than `least_gap` apart.
 fn merge(periods: &mut Vec<[u16; 2]>, least_gap: u16) {
     periods.sort_unstable();
     let gap =

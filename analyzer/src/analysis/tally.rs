@@ -1,5 +1,5 @@
-//! Sums up requests and shows them to the rules, on a thread beside the one that reads. It gets them
-//! in the order in which they were read, so the result does not depend on timing.
+//! Sums up requests and shows them to the rules, on a thread beside the one that reads. The tally
+//! gets them in the order in which they were read, so the result does not depend on timing.
 
 use std::collections::BTreeMap;
 use std::panic::resume_unwind;

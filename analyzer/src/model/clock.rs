@@ -8,6 +8,7 @@ use spanscope_format::Nanos;
 /// The resolution of the clock that gave a span its start. The default is an exact clock.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Resolution {
+    /// Both are in nanoseconds. The methods of the same names say what they are.
     tick: u32,
     play: u32,
 }

@@ -1,3 +1,5 @@
+//! The tree of one request or job.
+
 use std::num::NonZeroU64;
 use std::ops::{Index, Range};
 
@@ -11,11 +13,10 @@ pub(crate) type NodeId = usize;
 /// A span's part in a pipeline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Stage {
+    /// The stage that works longest, which the others wait for.
     Limit,
-    /// It would `end` then, if it never had to wait for the limit.
-    Waiting {
-        end: Nanos,
-    },
+    /// Any other stage. It would be done at `end` if it never had to wait for the limit.
+    Waiting { end: Nanos },
 }
 
 #[derive(Debug)]
@@ -105,7 +106,7 @@ impl Request {
         (id != Self::ROOT).then(|| self.nodes[id].parent as NodeId)
     }
 
-    /// From the parent up to the root.
+    /// A span's ancestors, from its parent up to the root.
     pub fn ancestors(&self, id: NodeId) -> impl Iterator<Item = NodeId> {
         std::iter::successors(self.parent(id), |&id| self.parent(id))
     }
@@ -131,7 +132,7 @@ impl Request {
         self.parent(self.fork(a, b).0).unwrap_or(Self::ROOT)
     }
 
-    /// Each span's place in the order that the program's text would give.
+    /// Each span's place in depth-first order, which is the order of the program's text.
     pub fn depth_first_places(&self) -> Vec<usize> {
         let mut places = vec![0; self.nodes.len()];
         let mut stack = vec![Self::ROOT];
@@ -143,7 +144,7 @@ impl Request {
         places
     }
 
-    /// Makes one call of a statement on numbered tables.
+    /// Gives a statement on a numbered table the frame that it shares with the other tables.
     pub fn fold_shards(&mut self, frames: &Frames) {
         for Node { span, .. } in &mut self.nodes {
             if let Some(shard) = frames[span.frame].shard {
@@ -152,7 +153,7 @@ impl Request {
         }
     }
 
-    /// For a span without children.
+    /// Only for a span without children, which could otherwise end up outside it.
     pub fn end_early(&mut self, id: NodeId, end: Nanos) {
         self.nodes[id].span.end = end;
     }

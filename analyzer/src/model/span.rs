@@ -39,10 +39,12 @@ pub(crate) struct Span {
     pub start: Nanos,
     pub end: Nanos,
     pub resolution: Resolution,
+    /// The time in which it was entered, which for a future is the time of its polls.
     pub busy: Nanos,
     /// How long it waited for another task or thread to enter it.
     pub queued: Nanos,
     pub longest_entry: Nanos,
+    /// How often it was entered.
     pub entries: u32,
     /// For a future that was dropped some time after its last poll, that time.
     pub unpolled: Nanos,
@@ -59,9 +61,10 @@ pub(crate) struct Span {
     pub shard: Option<u32>,
     /// Some of its children are not in the input.
     pub has_gaps: bool,
-    /// For a piece of a span, the time of its earlier pieces.
+    /// A long job is cut into slices, and each span in it into pieces. This is the time of the
+    /// span's earlier pieces.
     pub earlier: Nanos,
-    /// It is a piece, and not the last.
+    /// This is a piece of a span, and not its last.
     pub goes_on: bool,
     /// A trace id, or fields kept in clear.
     pub note: Option<Arc<String>>,
@@ -92,7 +95,7 @@ impl Span {
         self.earlier == Nanos::ZERO && !self.goes_on
     }
 
-    /// Leaves of it only what lies in this period. Busy time is taken to be evenly spread.
+    /// Cuts the span down to this period. Busy time is taken to be evenly spread.
     pub fn cut_to(&mut self, from: Nanos, to: Nanos, goes_on: bool) {
         let (start, busy) = (self.start.max(from), self.busy.share_of(self.duration()));
         self.earlier = start.min(to) - self.start;
@@ -119,7 +122,8 @@ impl Span {
         self.clocked == Clocked::ByDriver { crowded: true }
     }
 
-    /// SQLite reports a statement from the thread of its connection.
+    /// The connection that ran a statement. SQLite shows it, by reporting from the connection's
+    /// own thread.
     pub fn connection(&self) -> Option<Driver> {
         Some(self.runner).filter(|driver| self.is_timed_by_driver() && !driver.is_task())
     }
@@ -130,7 +134,7 @@ impl Span {
         self.facts.absorb(&inner.facts, inner_names_it);
     }
 
-    /// What tells it from another call of its frame.
+    /// Two calls of one frame are the same call if this is equal.
     pub fn arguments(&self) -> (Args, Option<u32>) {
         (self.facts.args, self.shard)
     }

@@ -1,3 +1,5 @@
+//! How much a request counts under sampling.
+
 use spanscope_format::Nanos;
 
 /// How many requests of the whole run a recorded one stands for: one over its chance of being
@@ -24,7 +26,7 @@ impl Weight {
         self.0
     }
 
-    /// A whole number in proportion to it.
+    /// The weight in hundredths, for histograms.
     pub fn units(self) -> u32 {
         (self.0 * Self::UNITS + 0.5) as u32
     }

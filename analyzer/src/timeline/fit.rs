@@ -23,7 +23,7 @@ const DRIVER_LAG: Nanos = Nanos::millis(1);
 /// What a request starts from.
 pub(super) enum Top {
     Span(usize),
-    /// What has happened until then in a job that goes on.
+    /// The part of an unfinished job up to this time.
     Slice(usize, Nanos),
     /// Calls under a stand-in parent.
     Calls(FrameId, Vec<usize>),
@@ -77,8 +77,10 @@ pub(super) fn fit(
     fitter.spans
 }
 
+/// Where a span of the tree came from.
 #[derive(Clone, Copy)]
 struct Origin {
+    /// Its index in the forest. A stand-in has none.
     at: Option<usize>,
     /// What was added to its clock, and so to its descendants'.
     shift: i64,
@@ -90,11 +92,12 @@ struct Fitter<'a> {
     forest: &'a mut Forest,
     frames: &'a mut Frames,
     jobs: &'a mut Vec<Top>,
-    /// Each with the index of its parent.
+    /// The tree so far: each span with the index of its parent. `origins` runs parallel to it.
     spans: Vec<(Span, usize)>,
     origins: Vec<Origin>,
+    /// Calls below the present span that fit in none of its ancestors.
     strays: Vec<usize>,
-    /// The period that is taken.
+    /// The period that this tree covers, which is all time unless it is a slice of a job.
     slice: Range<Nanos>,
 }
 
@@ -114,7 +117,8 @@ impl Fitter<'_> {
         self.place(at, self.piece(at, true), 0, 0, false);
     }
 
-    /// What of a span is in the slice. One that is not settled stays for the next, if its parent does.
+    /// The piece of a span that lies in this slice. A span that is not settled goes on in the next
+    /// slice, if its parent does.
     #[inline]
     fn piece(&self, at: usize, parent_goes_on: bool) -> Span {
         let linked = &self.forest.spans[at];
@@ -127,6 +131,7 @@ impl Fitter<'_> {
         span
     }
 
+    /// Places a child under its parent or under an ancestor, or makes it a job of its own.
     fn adopt(&mut self, parent: usize, at: usize) {
         let linked = &self.forest.spans[at];
         let is_detached = linked.is_detached || linked.sliced_until.is_some();
@@ -246,7 +251,7 @@ impl Fitter<'_> {
                     *children = self.forest.children(at).collect();
                     self.forest.take(at);
                 }
-                // It only wraps the real calls.
+                // A "call" with several calls inside is only a span around the real ones.
                 (_, None) if children.iter().any(is_local_call) => {
                     span.frame = self.frames.derived(span.frame, |frame| {
                         (frame.name, frame.role, frame.shard) =

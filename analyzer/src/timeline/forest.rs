@@ -14,11 +14,13 @@ pub(super) struct Forest {
     pub roots: Vec<usize>,
     /// Spans whose parent has not been read.
     pub orphans: Vec<usize>,
-    /// How many records repeated a span.
+    /// How many records were of a span that had one already.
     pub repeats: u64,
     parents: Vec<u32>,
+    /// The children of span `n` are `children[first_child[n]..first_child[n + 1]]`.
     first_child: Vec<u32>,
     children: Vec<u32>,
+    /// The spans that have gone into a request, or were left out.
     taken: Vec<bool>,
 }
 

@@ -27,6 +27,7 @@ pub(crate) fn saving(request: &Request, cuts: &[(NodeId, Nanos)]) -> Nanos {
     gains.get(&Request::ROOT).copied().unwrap_or_default()
 }
 
+/// How much sooner the last of a span's children ends, given what each of them gains.
 fn gain_from_children(request: &Request, parent: NodeId, gains: &HashMap<NodeId, Nanos>) -> Nanos {
     let children = request.children(parent);
     let mut by_end: Vec<NodeId> = children.clone().collect();

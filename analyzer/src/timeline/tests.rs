@@ -1,7 +1,6 @@
 use std::time::Duration;
 
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use spanscope_format::Field;
 
 use crate::report::Group;
@@ -168,23 +167,32 @@ fn any_tree() -> impl Strategy<Value = Node> {
     })
 }
 
+fn assert_times_add_up(trees: Vec<Node>) {
+    let root = server("root", 0, 500).with(trees.clone());
+    let report = full_report([root].into_iter().chain(trees));
+    for group in [Group::Requests, Group::Jobs] {
+        let has_time = report.tree.iter().any(|it| it.group == group && it.critical_ns > 0);
+        let frames = report.frames.iter().filter(|it| it.group == group);
+        let sum: f64 = frames.map(|it| it.self_share).sum();
+        assert!((sum - f64::from(has_time)).abs() < 1e-9, "{sum}");
+    }
+    for (at, node) in report.tree.iter().enumerate() {
+        let below = report.tree[at + 1..].iter().take_while(|it| it.depth > node.depth);
+        assert_eq!(node.critical_ns, node.self_ns + below.map(|it| it.self_ns).sum::<u64>());
+    }
+    for finding in &report.findings {
+        assert!(finding.share <= 1.0);
+        assert!(finding.saving_ms.unwrap_or(0.0) <= finding.endpoint_mean_ms);
+    }
+}
+
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::with_cases(400) })]
+    #![proptest_config(seeded(400))]
 
     #[test]
-    fn self_shares_sum_to_one_and_nothing_exceeds_its_parent(trees in prop::collection::vec(any_tree(), 1..4)) {
-        let report = full_report([server("root", 0, 500).with(trees.clone())].into_iter().chain(trees));
-        for group in [Group::Requests, Group::Jobs] {
-            let has_time = report.tree.iter().any(|it| it.group == group && it.critical_ns > 0);
-            let sum: f64 = report.frames.iter().filter(|it| it.group == group).map(|it| it.self_share).sum();
-            prop_assert!((sum - f64::from(has_time)).abs() < 1e-9, "{sum}");
-        }
-        for (at, node) in report.tree.iter().enumerate() {
-            let below = report.tree[at + 1..].iter().take_while(|it| it.depth > node.depth);
-            prop_assert_eq!(node.critical_ns, node.self_ns + below.map(|it| it.self_ns).sum::<u64>());
-        }
-        for finding in &report.findings {
-            prop_assert!(finding.share <= 1.0 && finding.saving_ms.unwrap_or(0.0) <= finding.endpoint_mean_ms);
-        }
+    fn self_shares_sum_to_one_and_nothing_exceeds_its_parent(
+        trees in prop::collection::vec(any_tree(), 1..4),
+    ) {
+        assert_times_add_up(trees);
     }
 }

@@ -6,7 +6,7 @@ use spanscope_format::Nanos;
 
 use crate::model::{Frames, Role, Span, Wait};
 
-/// Waking an idle thread takes less, and is no queue.
+/// Waking an idle thread takes less than this, so a shorter wait shows no queue.
 const MIN_WAIT: Nanos = Nanos::micros(200);
 
 /// `spans` has each span with the index of its parent, which comes before it.
@@ -31,7 +31,8 @@ pub(super) fn insert(spans: &mut Vec<(Span, usize)>, frames: &mut Frames) {
     }
 }
 
-/// A delay is reported by the outermost future, but lies within the call that was being awaited.
+/// A task's wait for a worker is reported by its outermost future. It made the call that was being
+/// awaited look longer, so it is moved into that call.
 fn move_into_what_they_stretched(spans: &mut [(Span, usize)], frames: &Frames) {
     let is_delay = |span: &Span| frames[span.frame].role == Role::Wait(Wait::Scheduling);
     // By parent and start.

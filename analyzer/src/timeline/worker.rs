@@ -1,4 +1,5 @@
-//! Tells a `main` or worker loop, whose repeated children are the jobs, from a job with a loop in it.
+//! Tells a worker's loop or a `main`, whose repeated children are the jobs, from one job that has a
+//! loop in it.
 
 use foldhash::HashMap;
 use spanscope_format::Nanos;
@@ -42,7 +43,8 @@ impl Candidates<'_> {
         has_word(&self.frames[self.span(at).frame].name, LOOP_WORDS)
     }
 
-    /// Below a span that is not named as a loop, an idle child is the stage of a job.
+    /// Whether the span, or one at most `nesting` levels below it, is a loop. Below a span that is
+    /// not named like a loop, an idle child may be a stage of one job, so it `needs_name`.
     fn holds_jobs(&self, at: usize, nesting: usize, needs_name: bool) -> bool {
         let span = self.span(at);
         let is_long_lived = span.duration() * 2 >= self.recorded;

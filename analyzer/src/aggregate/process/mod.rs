@@ -28,7 +28,7 @@ pub(crate) struct Process {
     pub gauges: BTreeMap<String, (Series, Option<u64>)>,
     pub resident_bytes: Series,
     pub threads: Series,
-    /// In thousandths of a core.
+    /// The CPU that it used, in thousandths of a core.
     pub cpu: Series,
     last_sample: Option<ProcessSample>,
     pub unfinished: Unfinished,

@@ -1,3 +1,5 @@
+//! What the samples of one tokio runtime add up to.
+
 use spanscope_format::{Nanos, RuntimeSample};
 
 use super::Series;
@@ -12,16 +14,19 @@ pub(crate) struct Runtime {
     /// How long probes waited for a worker.
     pub delays: Distribution,
     pub workers: u32,
+    /// The time that its workers were busy, and the time that they could have been.
     busy: Nanos,
     available: Nanos,
-    /// For each sample with a long delay: its time, and the sum and count of those until then.
+    /// Running totals, one for each sample that has a long delay: the time of the sample, and the
+    /// sum and the number of all long delays up to it.
     delay_totals: Vec<(Nanos, Nanos, u64)>,
 }
 
 /// How long it takes the recorder to hear of a delay, and to sample again.
 const SAMPLE_LAG: Nanos = Nanos::millis(100);
-/// A shorter delay is that of any task on a busy runtime.
+/// Any task on a busy runtime waits for a little. A delay counts from this length on.
 const LONG_DELAY: Nanos = Nanos::millis(1);
+/// How often the recorder sends a probe.
 const SAMPLE_INTERVAL: Nanos = Nanos::millis(25);
 
 impl Runtime {
@@ -29,7 +34,7 @@ impl Runtime {
         Self { name, ..Self::default() }
     }
 
-    /// `at` is on the clock of the spans.
+    /// `at` is the time of the sample since the Unix epoch, like the times of spans.
     pub fn add(&mut self, sample: &RuntimeSample, at: Nanos) {
         self.depth.add(at, sample.queue_depth);
         self.tasks.add(at, sample.tasks);
@@ -60,8 +65,8 @@ impl Runtime {
         });
         let (delay, delayed) = (until.1 - before.1, until.2.saturating_sub(before.2));
         let probes = delayed.max((end - start).0 / SAMPLE_INTERVAL.0);
-        // Wakes come in runs while the workers are free, so many of them do not add up to more than the
-        // part of its life in which the workers were not.
+        // A task's wakes come in runs while the workers are free. However many there are, it cannot
+        // have waited for longer than the part of its life in which all workers were busy.
         (delay / probes * wakes).min(life * delayed / probes)
     }
 }

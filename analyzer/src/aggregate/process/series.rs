@@ -1,3 +1,5 @@
+//! A value that is sampled over time, such as the depth of a queue.
+
 use spanscope_format::Nanos;
 
 use crate::aggregate::Distribution;
@@ -11,8 +13,9 @@ pub(crate) struct Series {
     pub values: Distribution,
     first: Option<Nanos>,
     last: Nanos,
+    /// How often the width of a bucket has doubled.
     doublings: u32,
-    /// The sum and count of each.
+    /// The sum and the number of the samples in each period.
     buckets: Vec<(f64, u32)>,
 }
 
@@ -34,7 +37,7 @@ impl Series {
         self.last - self.first.unwrap_or_default()
     }
 
-    /// Milliseconds after `origin`, and the mean around then.
+    /// For each bucket, its middle in milliseconds after `origin`, and the mean of its samples.
     pub fn points(&self, origin: Nanos) -> Vec<[f64; 2]> {
         let (first, width) = (self.first.unwrap_or_default(), FIRST_WIDTH * (1 << self.doublings));
         let buckets = (0..)

@@ -1,4 +1,4 @@
-//! Redacts a span of any format.
+//! The step that all trace formats share: a span as its file has it becomes a redacted one.
 
 use std::hash::BuildHasher;
 
@@ -37,7 +37,7 @@ pub(crate) struct Converter {
     hasher: ArgHasher,
     redactor: Redactor,
     imported: Imported,
-    /// By a hash of the site's texts, and its label.
+    /// The index of each site in `imported`, by a hash of its texts and by its label.
     sites: HashMap<(u64, Label), u32>,
 }
 

@@ -13,7 +13,8 @@ pub(super) struct Extent {
 }
 
 impl Extent {
-    /// The length of the value that `bytes` begins with. Without it, call again with more.
+    /// The length of the value that `bytes` begins with, or `None` if it does not end in them. Then
+    /// call again with more bytes, and the search goes on where it stopped.
     pub fn find(&mut self, bytes: &[u8]) -> Option<usize> {
         while let Some(rest) = bytes.get(self.at..).filter(|rest| !rest.is_empty()) {
             if rest.first_chunk().is_some_and(|block| self.skip(block)) {

@@ -29,6 +29,7 @@ struct Waiting {
     is_detached: bool,
 }
 
+/// The imported spans of all inputs so far.
 #[derive(Default)]
 pub(crate) struct Held {
     spans: Vec<Waiting>,
@@ -146,8 +147,8 @@ impl Waiting {
     }
 }
 
-/// In Zipkin's model a server shares the id of its client. It gets one of its own, below the client,
-/// and takes the children that are not from the client's service.
+/// In Zipkin's model a server span shares the id of its client's. This gives it an id of its own,
+/// below the client, and with it the children that are not from the client's service.
 fn separate_shared_ids(trace: &mut [Waiting], frames: &Frames) {
     let clients = trace.iter().filter(|span| frames[span.frame].is_call());
     let clients: HashMap<u64, FrameId> = clients.map(|span| (span.id, span.frame)).collect();

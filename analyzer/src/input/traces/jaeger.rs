@@ -1,4 +1,4 @@
-//! Jaeger's query API.
+//! Reads traces in the JSON of Jaeger's query API.
 
 use serde::Deserialize;
 use spanscope_format::Nanos;

@@ -1,3 +1,5 @@
+//! Tells the three JSON formats apart, and passes each unit to the converter of its format.
+
 use foldhash::HashMap;
 use serde::Deserialize;
 
@@ -43,7 +45,7 @@ pub(super) struct Service<'a> {
 }
 
 impl Unit<'_> {
-    /// Gives how many units in a known format it is or holds.
+    /// Converts its spans. Returns how many units in a known format there were, inner ones too.
     pub fn convert(&self, converter: &mut Converter) -> u64 {
         if self.spans.is_some() {
             jaeger::convert(self, converter);

@@ -1,4 +1,5 @@
-//! JSON values that are borrowed from the input where they can be, and that bend as real files do.
+//! JSON values that are borrowed from the input where they can be. They accept each form in which
+//! real files have them, such as a number in a string.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -7,7 +8,8 @@ use serde::Deserialize;
 use serde::de::{Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use spanscope_format::Nanos;
 
-/// A string, number or boolean. OTLP's `{"stringValue": …}` is its content; anything else is absent.
+/// A string, number or boolean. OTLP's `{"stringValue": …}` counts as the value inside it, and any
+/// other list or object as absent.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) enum Scalar<'a> {
     #[default]

@@ -1,4 +1,4 @@
-//! Zipkin's version 2.
+//! Reads spans in version 2 of Zipkin's JSON.
 
 use spanscope_format::{Nanos, SpanKind};
 

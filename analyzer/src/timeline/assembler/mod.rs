@@ -20,17 +20,17 @@ const MIN_SWEEP: usize = 4_096;
 /// A job with this many spans waiting is handed on in slices.
 const SLICE_SPANS: usize = 100_000;
 
-/// Receives requests.
+/// Receives each request when it is whole.
 pub(crate) trait Sink {
     fn accept(&mut self, tree: Tree, frames: &Frames);
 }
 
-/// What a span with a missing parent is.
+/// What to make of a span whose parent never comes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Orphans {
     /// A piece of a request that the end of the capture cut off.
     Unfinished,
-    /// The top of what its tracer saw.
+    /// A root, since its tracer saw only a part of the trace.
     Roots,
 }
 
@@ -50,6 +50,7 @@ pub(crate) struct Leftovers {
 pub(crate) struct Assembler {
     /// The spans that no request has taken yet, in the order of their arrival.
     pub waiting: Vec<Linked>,
+    /// [`SLICE_SPANS`], except in tests.
     pub slice_spans: usize,
     pub sampling: Sampling,
     orphans: Orphans,
@@ -91,7 +92,7 @@ impl Assembler {
         self.run(false, frames, sink);
     }
 
-    /// Hands on the rest.
+    /// Hands on all that is left, at the end of a stream.
     pub fn finish(mut self, frames: &mut Frames, sink: &mut impl Sink) -> Leftovers {
         self.run(true, frames, sink);
         Leftovers { cyclic: self.waiting.len() as u64, ..self.leftovers }
@@ -161,6 +162,7 @@ impl<S: Sink> Sweep<'_, S> {
         }
     }
 
+    /// Hands on the requests and jobs in one tree of the forest that are ready.
     fn release(&mut self, root: usize) {
         if self.has_inexact_spans {
             self.forest.settle_extents(root, self.frames);
@@ -271,6 +273,7 @@ impl<S: Sink> Sweep<'_, S> {
         }
     }
 
+    /// Whether a span is a server's or a worker's loop, and not a job itself.
     fn holds_jobs(&self, at: usize) -> bool {
         let (linked, recorded) =
             (&self.forest.spans[at], self.assembler.last_end - self.assembler.first_start);
@@ -316,6 +319,7 @@ impl<S: Sink> Sweep<'_, S> {
         }
     }
 
+    /// Hands on one request, and then the work that outlived it.
     fn emit(&mut self, top: Top) {
         let first = match &top {
             Top::Span(at) | Top::Slice(at, _) => *at,

@@ -12,6 +12,7 @@ use crate::model::Role;
 use crate::timeline::fit::Top;
 
 impl<S: Sink> Sweep<'_, S> {
+    /// Hands on what it can from below an unfinished span that has too many descendants waiting.
     pub(super) fn relieve(&mut self, root: usize) {
         let mut stack = vec![root];
         while let Some(at) = stack.pop() {
@@ -20,7 +21,7 @@ impl<S: Sink> Sweep<'_, S> {
             }
             self.forest.settle_extents(at, self.frames);
             let is_unwanted = self.assembler.root_name.is_some() && !self.is_request(at);
-            // It has answered, and is only held open by the job that it started.
+            // A server span that has answered may be held open by a job that it started.
             let has_answered = self.role(at) == Role::Server
                 && self.forest.spans[at].sliced_until.is_none()
                 && !self.is_in_flight(at);

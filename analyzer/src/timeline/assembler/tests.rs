@@ -1,5 +1,4 @@
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use crate::Report;
 use crate::test_trace::*;
@@ -28,7 +27,7 @@ fn figures(report: &Report) -> String {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::with_cases(40) })]
+    #![proptest_config(seeded(40))]
 
     #[test]
     fn a_job_in_slices_gives_the_figures_of_the_whole(
