@@ -1,4 +1,5 @@
-//! From the command line's files, folders and `-` to a report.
+//! Turns the files, folders and `-` of a command line into a report or a baseline, by feeding them
+//! to the analyzer. The options that choose requests are here too.
 
 use std::fs::File;
 use std::io::{self, IsTerminal};
@@ -11,10 +12,12 @@ use spanscope_analyzer::compare::Baseline;
 use spanscope_analyzer::text::{counted, printable};
 use spanscope_analyzer::{Analysis, Error, InputProblem, Options, Report};
 
+use crate::output::{Destination, tell};
+
 const STANDARD_INPUT: &str = "-";
-/// What is taken from a folder.
+/// The files of a folder are read if they have one of these extensions.
 const EXTENSIONS: [&str; 7] = ["spanscope", "json", "jsonl", "ndjson", "folded", "gz", "zst"];
-/// Anything smaller is read before a progress bar could be.
+/// A smaller input is read so quickly that a progress bar would only flicker.
 const LONG_INPUT_BYTES: u64 = 8 << 20;
 
 /// Which requests to look at.
@@ -43,7 +46,7 @@ pub struct Selection {
     config: Option<PathBuf>,
 }
 
-/// `90s`, `1m 30s`, `500ms`, or a number of seconds.
+/// Parses `90s`, `1m 30s`, `500ms`, or a number of seconds.
 fn parse_time(text: &str) -> Result<Duration> {
     Ok(match text.parse::<f64>() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds)?,
@@ -74,12 +77,12 @@ impl Selection {
 /// The files to read.
 pub struct Inputs {
     files: Vec<PathBuf>,
-    /// Found in a folder, from processes that ended before their first write.
+    /// The empty files in a folder. A process that ends before its first write leaves one.
     empty: Vec<PathBuf>,
 }
 
 impl Inputs {
-    /// Lists folders. A file that is named twice is read once.
+    /// Replaces each folder by the files in it. A file that is named twice is read once.
     pub fn find(paths: &[PathBuf]) -> Result<Self> {
         let (mut files, mut empty) = (Vec::new(), Vec::new());
         for path in paths {
@@ -104,11 +107,20 @@ impl Inputs {
         Ok(Self { files, empty })
     }
 
-    pub fn includes(&self, path: &Path) -> bool {
-        self.files.iter().any(|file| identity(file) == identity(path))
+    /// Where a command on these `inputs` writes: to `path`, or to standard output if that is
+    /// absent or `-`. It refuses an input or a capture, since measurements cannot be made again.
+    pub fn destination(inputs: &[&Self], path: Option<PathBuf>) -> Result<Destination> {
+        let Some(path) = path.filter(|path| path != "-") else {
+            return Ok(Destination::StandardOutput);
+        };
+        let is_capture = path.extension().is_some_and(|it| it == "spanscope") && path.exists();
+        let mut files = inputs.iter().flat_map(|inputs| &inputs.files);
+        let is_input = files.any(|file| identity(file) == identity(&path));
+        ensure!(!is_capture && !is_input, "{}: will not overwrite a capture", path.display());
+        Ok(Destination::File(path))
     }
 
-    /// What to call them.
+    /// A short name for all of the files, to head a document.
     pub fn title(&self) -> String {
         let name = printable(&self.files[0].file_name().unwrap_or_default().to_string_lossy());
         match self.files.len() - 1 {
@@ -117,7 +129,8 @@ impl Inputs {
         }
     }
 
-    /// From a run, whose warnings are told, or from a JSON report that was saved.
+    /// Reads the inputs as one side of a comparison. They are either a run, whose warnings then go
+    /// to standard error, or one saved JSON report.
     pub fn baseline(&self, options: Options) -> Result<Baseline> {
         let narrows = options.endpoint.is_some()
             || options.service.is_some()
@@ -125,7 +138,7 @@ impl Inputs {
         let config = options.config.clone();
         let error = match self.analyze(options) {
             Ok(report) => {
-                report.input.warnings.iter().for_each(crate::tell);
+                report.input.warnings.iter().for_each(tell);
                 return Ok(report.baseline.silenced(&config));
             }
             Err(error) => error,
@@ -135,7 +148,7 @@ impl Inputs {
                 if file.is_file() =>
             {
                 if narrows {
-                    crate::tell(format_args!(
+                    tell(format_args!(
                         "{}: a saved report is used whole, as it was saved",
                         file.display()
                     ));
@@ -185,11 +198,12 @@ fn size(file: &Path) -> u64 {
     file.metadata().map_or(0, |found| found.len())
 }
 
+/// The same for every path that leads to one file.
 fn identity(file: &Path) -> PathBuf {
     file.canonicalize().unwrap_or_else(|_| file.to_owned())
 }
 
-/// It draws only on a terminal, and clears itself when dropped.
+/// The bar is drawn only on a terminal, and clears itself when it is dropped.
 fn progress_bar(bytes: u64) -> Result<ProgressBar> {
     if bytes < LONG_INPUT_BYTES {
         return Ok(ProgressBar::hidden());

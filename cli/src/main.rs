@@ -1,19 +1,25 @@
 //! The `spanscope` command.
+//!
+//! `commands` has a file for each subcommand, and `input` turns the files that it names into the
+//! analyzer's results. For people, `document` words those results and `render` lays them out. For
+//! programs, `export` writes them. `output` takes either to a stream or a file.
 
 mod commands;
 mod config;
 mod demo;
+mod document;
+mod export;
 mod input;
 mod output;
+mod render;
+mod services;
 
-use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
-use spanscope_analyzer::text::printable;
 
-/// Bad usage or unreadable input, as clap also has it.
-const FAILURE: u8 = 2;
+use crate::commands::FAILURE;
+use crate::output::{Destination, tell};
 
 /// Names the N+1 loops, serial calls and hotspots of a service, ranked by time share.
 #[derive(Parser)]
@@ -26,9 +32,8 @@ enum Command {
     #[command(after_help = "Example:\n  spanscope run -- cargo run --release")]
     Run(commands::run::Run),
     /// Print the findings, endpoints, statements and queues of a capture
-    #[command(
-        after_help = "Example:\n  spanscope report run.spanscope --from 10s --format html -o report.html"
-    )]
+    #[command(after_help = "Example:\n  \
+        spanscope report run.spanscope --from 10s --format html -o report.html")]
     Report(commands::report::Report),
     /// Draw a capture as a flamegraph
     #[command(
@@ -41,9 +46,8 @@ enum Command {
     )]
     Diff(commands::diff::Diff),
     /// Exit with 1 if a run is over its budgets, or worse than a baseline
-    #[command(
-        after_help = "Example:\n  spanscope check run.spanscope --baseline main.json --format markdown"
-    )]
+    #[command(after_help = "Example:\n  \
+        spanscope check run.spanscope --baseline main.json --format markdown")]
     Check(commands::check::Check),
     /// Receive spans from any OpenTelemetry SDK or Collector, then print their report
     #[command(after_help = "Example:\n  spanscope listen --address 127.0.0.1:4318")]
@@ -71,7 +75,7 @@ fn main() -> ExitCode {
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Command::command(), "spanscope", &mut script);
-            output::Destination::StandardOutput.write(&script).map(|()| ExitCode::SUCCESS)
+            Destination::StandardOutput.write(&script).map(|()| ExitCode::SUCCESS)
         }
         Command::Listen(listen) => listen.execute().map(|()| ExitCode::SUCCESS),
         Command::Flame(flame) => flame.execute().map(|()| ExitCode::SUCCESS),
@@ -80,9 +84,4 @@ fn main() -> ExitCode {
         tell(format_args!("{error:#}"));
         ExitCode::from(FAILURE)
     })
-}
-
-/// One line on standard error, which may be closed.
-fn tell(message: impl std::fmt::Display) {
-    let _ = writeln!(std::io::stderr(), "spanscope: {}", printable(&message.to_string()));
 }

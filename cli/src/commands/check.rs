@@ -1,13 +1,16 @@
+//! `spanscope check`: holds a run to its budgets and to a baseline, and exits with 1 if it fails.
+
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use serde_json::json;
 use spanscope_analyzer::compare::check;
-use spanscope_analyzer::text::counted;
 
+use super::formats::{Format, Writer};
+use crate::document::check::{Scope, compose};
+use crate::export::json;
 use crate::input::{Inputs, Selection};
-use crate::output::{Destination, Format, content};
+use crate::output::tell;
 
 #[derive(clap::Args)]
 pub struct Check {
@@ -20,8 +23,8 @@ pub struct Check {
     #[command(flatten)]
     selection: Selection,
     /// How to write the result
-    #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    #[arg(long, value_enum, default_value = "text")]
+    format: Format<Writer>,
     /// Write to this file instead of standard output
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -31,39 +34,33 @@ impl Check {
     pub fn execute(self) -> Result<ExitCode> {
         let (inputs, earlier) =
             (Inputs::find(&self.inputs)?, Inputs::find(self.baseline.as_slice())?);
-        let destination = Destination::new(self.output, &[&inputs, &earlier])?;
+        let destination = Inputs::destination(&[&inputs, &earlier], self.format.file(self.output))?;
         let options = self.selection.options()?;
         let run = inputs.baseline(options.clone())?;
         let baseline = self.baseline.map(|_| earlier.baseline(options.clone())).transpose()?;
         let breaches = check(&run, baseline.as_ref(), &options.config);
 
         for name in baseline.iter().flat_map(|baseline| baseline.only_here(&run)) {
-            crate::tell(format_args!("{name} is in the baseline, but not in this run"));
+            tell(format_args!("{name} is in the baseline, but not in this run"));
         }
 
-        let budgets = options.config.budget.len() as u64;
-        let measures = Vec::from_iter(
-            [
-                (budgets > 0).then(|| counted(budgets, "budget")),
-                baseline.map(|_| "the baseline".to_owned()),
-            ]
-            .into_iter()
-            .flatten(),
-        );
-        ensure!(
-            !measures.is_empty() || !breaches.is_empty(),
-            "there is nothing to check against: give --baseline, or put a [[budget]] in spanscope.toml"
-        );
-        let against = if measures.is_empty() {
-            String::new()
-        } else {
-            format!(" against {}", measures.join(" and "))
+        let scope = Scope {
+            endpoints: run.endpoints.len(),
+            budgets: options.config.budget.len(),
+            has_baseline: baseline.is_some(),
         };
-        let scope = format!("{} checked{against}", counted(run.endpoints.len() as u64, "endpoint"));
-        let result = json!({"schema": 1, "passed": breaches.is_empty(), "problems": breaches});
-        destination.write_as(self.format, &result, |page| {
-            content::check::write(page, &breaches, &scope)
-        })?;
+        ensure!(
+            scope.budgets > 0 || scope.has_baseline || !breaches.is_empty(),
+            "there is nothing to check against: give --baseline, or put a [[budget]] in \
+             spanscope.toml"
+        );
+        match self.format.writer {
+            Writer::Json => destination.write(&json::check(&breaches)?)?,
+            Writer::Document(render, _) => {
+                let document = compose(inputs.title(), &breaches, &scope);
+                destination.write_styled(&render(&document, destination.width()))?;
+            }
+        }
         Ok(ExitCode::from(u8::from(!breaches.is_empty())))
     }
 }

@@ -1,17 +1,20 @@
+//! `spanscope demo`: profiles the small shop that is built into the command.
+
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
 
+use super::detail::Detail;
 use super::recorded::{DEFAULT_CAPTURES, Recorded};
 use super::run::Run;
 use crate::input::Selection;
-use crate::output::{Destination, detail};
+use crate::output::{Destination, tell};
 
 #[derive(clap::Args)]
 pub struct Demo {
     #[command(flatten)]
-    detail: detail::Detail,
+    detail: Detail,
     /// Write the flamegraph to this file
     #[arg(short, long, value_name = "FILE", default_value = "spanscope-demo.svg")]
     output: PathBuf,
@@ -26,7 +29,7 @@ impl Demo {
         if self.workload {
             return crate::demo::load_test().map(|()| ExitCode::SUCCESS);
         }
-        crate::tell("load-testing a small shop on SQLite");
+        tell("load-testing a small shop on SQLite");
         let run = Run {
             command: vec![std::env::current_exe()?.into(), "demo".into(), "--workload".into()],
             recorded: Recorded {

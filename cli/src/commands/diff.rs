@@ -1,12 +1,15 @@
+//! `spanscope diff`: what has changed between two runs.
+
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::Result;
 use spanscope_analyzer::compare;
 
+use super::formats::{Format, Writer};
+use crate::document;
+use crate::export::{json, svg};
 use crate::input::{Inputs, Selection};
-use crate::output::detail::DEFAULT_TOP;
-use crate::output::{Destination, Format, content, svg};
 
 #[derive(clap::Args)]
 pub struct Diff {
@@ -17,11 +20,11 @@ pub struct Diff {
     #[command(flatten)]
     selection: Selection,
     /// Show at most this many of each list; JSON has all
-    #[arg(long, value_name = "N", default_value_t = DEFAULT_TOP)]
+    #[arg(long, value_name = "N", default_value = "10")]
     top: NonZeroUsize,
     /// How to write it
-    #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    #[arg(long, value_enum, default_value = "text")]
+    format: Format<Writer>,
     /// Write to this file; one that ends in .svg gets a differential flamegraph
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -29,22 +32,30 @@ pub struct Diff {
 
 impl Diff {
     pub fn execute(self) -> Result<()> {
-        let (before, after) = (Inputs::find(&[self.before])?, Inputs::find(&[self.after])?);
-        let is_picture = self
-            .output
-            .as_ref()
-            .and_then(|path| path.extension())
-            .is_some_and(|it| it.eq_ignore_ascii_case("svg"));
-        let mut destination = Destination::new(self.output, &[&before, &after])?;
+        let (earlier, later) = (Inputs::find(&[self.before])?, Inputs::find(&[self.after])?);
+        let destination = |path| Inputs::destination(&[&earlier, &later], path);
+        let mut output = self.output;
+        let is_svg = |path: &mut PathBuf| {
+            path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("svg"))
+        };
+        let picture = output.take_if(is_svg).map(|path| destination(Some(path))).transpose()?;
+        let destination = destination(self.format.file(output))?;
+
         let options = self.selection.options()?;
         let thresholds = options.config.thresholds;
-        let (before, after) = (before.baseline(options.clone())?, after.baseline(options)?);
-        if is_picture {
-            destination.write(&svg::render_diff(&before, &after, &thresholds)?)?;
-            destination = Destination::StandardOutput;
+        let (before, after) = (earlier.baseline(options.clone())?, later.baseline(options)?);
+        if let Some(picture) = picture {
+            picture.write(&svg::differential(&before, &after, &thresholds)?)?;
         }
         let diff = compare::Diff::new(&before, &after, &thresholds);
-        destination
-            .write_as(self.format, &diff, |page| content::diff::write(page, &diff, self.top.get()))
+        match self.format.writer {
+            Writer::Json => destination.write(&json::pretty(&diff)?),
+            Writer::Document(render, _) => {
+                let title = format!("{} → {}", earlier.title(), later.title());
+                let document =
+                    document::diff::compose(title, &diff, [&before, &after], self.top.get());
+                destination.write_styled(&render(&document, destination.width()))
+            }
+        }
     }
 }

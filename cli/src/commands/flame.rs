@@ -1,17 +1,18 @@
+//! `spanscope flame`: the call tree of a run as a flamegraph.
+
 use std::path::PathBuf;
 
 use anyhow::Result;
 
+use super::formats::{Exporter, Format};
+use crate::export::stacks::View;
 use crate::input::{Inputs, Selection};
-use crate::output::stacks::View;
-use crate::output::{Destination, file_for_terminal, folded, svg};
-use crate::tell;
-
-pub const DEFAULT_SVG: &str = "spanscope.svg";
+use crate::output::tell;
 
 #[derive(clap::Args)]
 pub struct Flame {
-    /// Captures, OTLP, Jaeger or Zipkin JSON, or folded stacks: files, folders, or - for standard input
+    /// Captures, OTLP, Jaeger or Zipkin JSON, or folded stacks: files, folders, or - for standard
+    /// input
     #[arg(required = true, value_name = "INPUT")]
     inputs: Vec<PathBuf>,
     #[command(flatten)]
@@ -19,33 +20,21 @@ pub struct Flame {
     /// Which time to draw
     #[arg(long, value_enum, default_value_t)]
     view: View,
-    /// A picture, or folded stacks in nanoseconds for other tools
-    #[arg(long, value_enum, default_value_t)]
-    format: Format,
-    /// Write to this file [default: standard output; spanscope.svg if an SVG would go to a terminal]
+    /// How to write it
+    #[arg(long, value_enum, default_value = "svg")]
+    format: Format<Exporter>,
+    /// Write to this file [default: standard output; spanscope.svg if an SVG would go to a
+    /// terminal]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
-}
-
-#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
-enum Format {
-    #[default]
-    Svg,
-    Folded,
 }
 
 impl Flame {
     pub fn execute(self) -> Result<()> {
         let inputs = Inputs::find(&self.inputs)?;
-        let output = self
-            .output
-            .or_else(|| (self.format == Format::Svg).then(|| file_for_terminal(DEFAULT_SVG))?);
-        let destination = Destination::new(output, &[&inputs])?;
+        let destination = Inputs::destination(&[&inputs], self.format.file(self.output))?;
         let report = inputs.analyze(self.selection.options()?)?;
         report.input.warnings.iter().for_each(tell);
-        destination.write(&match self.format {
-            Format::Svg => svg::render(&report, self.view)?,
-            Format::Folded => folded::render(&report, self.view)?,
-        })
+        destination.write(&(self.format.writer)(&report, self.view)?)
     }
 }

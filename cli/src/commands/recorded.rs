@@ -7,10 +7,14 @@ use std::time::SystemTime;
 use anyhow::{Context, Result};
 use spanscope_analyzer::Options;
 
-use super::flame::DEFAULT_SVG;
+use super::detail::Detail;
+use super::formats::DEFAULT_SVG;
+use crate::document::{self, Medium};
+use crate::export::stacks::View;
+use crate::export::svg;
 use crate::input::{Inputs, Selection};
-use crate::output::stacks::View;
-use crate::output::{Destination, detail, svg, text};
+use crate::output::Destination;
+use crate::render::text;
 
 pub const DEFAULT_CAPTURES: &str = "spanscope-captures";
 
@@ -19,7 +23,7 @@ pub struct Recorded {
     #[command(flatten)]
     pub selection: Selection,
     #[command(flatten)]
-    pub detail: detail::Detail,
+    pub detail: Detail,
     /// Keep this run's captures in a new folder inside this one
     #[arg(long, value_name = "FOLDER", default_value = DEFAULT_CAPTURES)]
     pub captures: PathBuf,
@@ -33,20 +37,20 @@ impl Recorded {
         new_folder(&self.captures).with_context(|| self.captures.display().to_string())
     }
 
+    /// Analyzes the captures in `folder`, prints their report, and writes their flamegraph.
     pub fn present(&self, folder: &Path, options: Options, screen: &Destination) -> Result<()> {
         let inputs = Inputs::find(&[folder.to_owned()])?;
         let report = self.detail.sorted(inputs.analyze(options)?);
-        screen.write_styled(&format!(
-            "\n{}\n",
-            text::render(&report, &self.detail, screen.width())
-        ))?;
+        let extent = self.detail.extent(Medium::Linear);
+        let document = document::report::compose(inputs.title(), &report, extent);
+        screen.write_styled(&format!("\n{}\n", text::render(&document, screen.width())))?;
         let mut files = vec![("Capture", folder)];
         if report.input.requests > 0 {
-            let picture = svg::render(&report, View::Critical)?;
-            Destination::new(Some(self.output.clone()), &[&inputs])?.write(&picture)?;
+            let picture = svg::flamegraph(&report, View::Critical)?;
+            Inputs::destination(&[&inputs], Some(self.output.clone()))?.write(&picture)?;
             files.push(("Flamegraph", &self.output));
         }
-        screen.write_styled(&text::render_files(&files))
+        screen.write_styled(&text::files(&files))
     }
 }
 
@@ -54,7 +58,7 @@ impl Recorded {
 fn new_folder(parent: &Path) -> std::io::Result<PathBuf> {
     if !parent.exists() {
         fs::create_dir_all(parent)?;
-        // It is only a courtesy, and no reason to keep the program from running.
+        // The file is only a courtesy, so a failure to write it must not stop the run.
         let _ = fs::write(parent.join(".gitignore"), "*\n");
     }
     let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();

@@ -1,4 +1,7 @@
-"""Uses the HTML report as a reader would. Arguments: the page, and its largest job's name."""
+"""Uses the HTML pages as a reader would.
+
+Arguments: a report, a diff, and the name of their largest job.
+"""
 
 import json
 import os
@@ -9,7 +12,8 @@ import sys
 from selenium import webdriver
 from selenium.webdriver import Keys
 
-page, name = pathlib.Path(sys.argv[1]).as_uri(), sys.argv[2]
+page, diff = (pathlib.Path(path).as_uri() for path in sys.argv[1:3])
+name = sys.argv[3]
 options = webdriver.ChromeOptions()
 options.binary_location = shutil.which("chromium")
 flags = "headless disable-gpu disable-quic disable-background-networking disable-component-update"
@@ -28,7 +32,7 @@ with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedrive
         browser.switch_to.active_element.send_keys(*keys)
 
     browser.get(page)
-    assert one(".what b").text == name and not every("img")
+    assert one(".title").text == f"1. n-plus-one in {name}" and not every("img")
 
     assert not one(".waterfall").is_displayed()
     one("summary").click()
@@ -60,9 +64,16 @@ with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedrive
     next(it for it in every("th button") if it.text == "p99").click()
     assert names() == ["clean up", name]
 
+    tree = every("#call-tree td:first-child")
+    assert [it.text for it in tree[:2]] == [name, "load"]
+
     light = one("body").value_of_css_property("background-color")
     one("header button").click()
     assert one("body").value_of_css_property("background-color") != light
+
+    browser.get(diff)
+    assert one(".title").text == f"{name} (60 before, 60 after)" and not every("img")
+    assert "1 → 9" in one("dl").text and "</script>" in one("td").text
 
     assert browser.get_log("browser") == []
     events = [json.loads(it["message"])["message"] for it in browser.get_log("performance")]

@@ -1,11 +1,15 @@
+//! What text, Markdown and HTML have in common, and that names stay text in each of them.
+
+use std::collections::BTreeSet;
 use std::process::Command;
 
 use pulldown_cmark::{Event, Options, Parser, Tag};
 use serde_json::{Value, json};
 
+use crate::capture::{self, Capture, MS};
 use crate::{Sandbox, span};
 
-/// Imported names end at a quote, so the quotes are in a statement.
+/// Redaction cuts an imported name at its first quote, so the quotes are tested in `STATEMENT`.
 const NAME: &str = r"<img src:x><!-- `a` | **b** \| [c](d) &amp;";
 const STATEMENT: &str = "SELECT `</script>|\x1b[2J` FROM \"o'q\" WHERE id = ?";
 
@@ -44,7 +48,7 @@ fn sandbox() -> Sandbox {
 fn names_stay_text_in_markdown_and_on_a_terminal() {
     let (sandbox, statement) = (sandbox(), STATEMENT.replace('\x1b', "\\u{1b}"));
     for command in [
-        &["report", "after.json"][..],
+        &["report", "after.json", "--tree"][..],
         &["diff", "before.json", "after.json"],
         &["check", "after.json", "--baseline=before.json"],
     ] {
@@ -77,15 +81,52 @@ fn names_stay_text_in_markdown_and_on_a_terminal() {
     }
 }
 
+/// The words of an output, without case or punctuation.
+fn words(text: &str) -> BTreeSet<String> {
+    let words = text.split(|character: char| !character.is_alphanumeric());
+    words.filter(|word| !word.is_empty()).map(str::to_lowercase).collect()
+}
+
+#[test]
+fn every_format_says_all_that_the_text_does() {
+    let sandbox = sandbox();
+    // One request in forty is slow, and the process has a runtime.
+    let requests = (0..200).map(|number| {
+        let (start, length) = (number * 20 * MS, if number % 40 == 0 { 15 * MS } else { MS });
+        let step = capture::span("step", start, start + length);
+        capture::server("GET /a", start, start + length).with([step])
+    });
+    sandbox.write("run", Capture::beginning_at(0).delayed(50).chunk(4_100 * MS, requests).exited());
+    let diff = ["diff", "before.json", "after.json", "--top=1"];
+    for (command, expected) in [
+        (&["report", "run", "--tree"][..], &["THE SLOWEST 1%", "EXECUTORS", "CALL TREE"][..]),
+        (&["report", "after.json", "--top=1"], &["… and 1 more; --top 2 shows all"]),
+        (&diff, &["NEW FINDINGS", "… and 1 more; --top 2 shows all"]),
+        (&["check", "after.json", "--baseline=before.json"], &["Failed with"]),
+    ] {
+        let [text, markdown, html] = ["text", "markdown", "html"].map(|format| {
+            let output = sandbox.output(&[command, &["--format", format]].concat());
+            String::from_utf8(output.stdout).unwrap()
+        });
+        assert!(expected.iter().all(|part| text.contains(part)), "{text}");
+        assert_eq!(words(&text), words(&markdown.replace("&emsp;", "")));
+        let data = html.lines().find(|line| line.starts_with("<script id=\"data\"")).unwrap();
+        let (said, held) = (words(&text), words(&data.replace("\\u003c", "<")));
+        assert_eq!(Vec::from_iter(said.difference(&held)), [""; 0], "{command:?}");
+    }
+}
+
 #[test]
 #[ignore = "needs PYTHON, with Selenium, and Chromium"]
 fn python_drives_the_page_in_a_browser() {
     let sandbox = sandbox();
-    sandbox.run(&["report", "after.json", "--format=html", "-o", "report.html"]);
+    sandbox.run(&["report", "after.json", "--tree", "--format=html", "-o", "report.html"]);
+    sandbox.run(&["diff", "before.json", "after.json", "--format=html", "-o", "diff.html"]);
     let mut python = Command::new(std::env::var("PYTHON").expect("PYTHON is set"));
     let output = python
         .args(["-c", include_str!("browser.py")])
         .arg(sandbox.path("report.html"))
+        .arg(sandbox.path("diff.html"))
         .arg(NAME)
         .env("no_proxy", "*")
         .output()

@@ -17,6 +17,7 @@ mod report;
 mod run;
 mod sampling;
 mod secrets;
+mod services;
 mod statuses;
 mod traces;
 mod unfinished;
@@ -27,7 +28,7 @@ use std::process::{Command, Output};
 
 use serde_json::{Value, json};
 
-/// A folder to work in.
+/// A temporary folder in which the command runs.
 struct Sandbox(tempfile::TempDir);
 
 impl Sandbox {
@@ -35,7 +36,7 @@ impl Sandbox {
         Self(tempfile::tempdir().unwrap())
     }
 
-    /// With `trace.json` in it.
+    /// Makes a sandbox that holds these Jaeger spans as `trace.json`.
     fn with_trace(spans: &[Value]) -> Self {
         let sandbox = Self::new();
         sandbox

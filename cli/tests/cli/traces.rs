@@ -39,8 +39,11 @@ pub fn otlp_spans() -> Vec<Value> {
             .iter()
             .map(|(key, value)| json!({"key": key, "value": {"stringValue": value}}))
             .collect();
-        json!({"traceId": format!("{:032}", 1), "spanId": it.id, "parentSpanId": it.parent, "name": it.name, "attributes": attributes,
-            "startTimeUnixNano": (it.start * 1_000).to_string(), "endTimeUnixNano": it.end * 1_000})
+        json!({
+            "traceId": format!("{:032}", 1), "spanId": it.id, "parentSpanId": it.parent,
+            "name": it.name, "attributes": attributes,
+            "startTimeUnixNano": (it.start * 1_000).to_string(), "endTimeUnixNano": it.end * 1_000,
+        })
     };
     plain().map(span).collect()
 }
@@ -56,7 +59,10 @@ fn zipkin() -> Value {
             .into_iter()
             .map(|(key, value)| (key.as_str().unwrap().to_owned(), value))
             .collect();
-        json!({"traceId": "1", "id": it.id, "parentId": it.parent, "name": it.name, "timestamp": it.start, "duration": it.end - it.start, "tags": tags})
+        json!({
+            "traceId": "1", "id": it.id, "parentId": it.parent, "name": it.name,
+            "timestamp": it.start, "duration": it.end - it.start, "tags": tags,
+        })
     };
     plain().map(span).collect()
 }
@@ -143,7 +149,10 @@ fn a_server_that_shares_its_clients_id_goes_below_it_and_can_be_chosen() {
                 name: &str,
                 start: u64,
                 duration: u64| {
-        json!({"traceId": "1", "id": id, "parentId": parent, "kind": kind, "name": name, "timestamp": start, "duration": duration, "localEndpoint": {"serviceName": service}})
+        json!({
+            "traceId": "1", "id": id, "parentId": parent, "kind": kind, "name": name,
+            "timestamp": start, "duration": duration, "localEndpoint": {"serviceName": service},
+        })
     };
     let spans = [
         span("1", None, "SERVER", "a", "front", 1_000, 100),
@@ -157,7 +166,8 @@ fn a_server_that_shares_its_clients_id_goes_below_it_and_can_be_chosen() {
         |args: &[&str]| sandbox.run(&[&["flame", "t.json", "--format", "folded"], args].concat());
     assert_eq!(
         folded(&[]),
-        "front 20000\nfront;ask 20000\nfront;ask;back 20000\nfront;ask;back;work 40000\n"
+        "front (a) 20000\nfront (a);ask 20000\nfront (a);ask;back (b) 20000\n\
+         front (a);ask;back (b);work 40000\n"
     );
     assert_eq!(folded(&["--service", "b"]), "back 20000\nback;work 40000\n");
 }
@@ -165,7 +175,9 @@ fn a_server_that_shares_its_clients_id_goes_below_it_and_can_be_chosen() {
 #[test]
 fn folded_stacks_give_hotspots_and_come_back_as_they_went_in() {
     let sandbox = Sandbox::new();
-    sandbox.write("t.folded", "main; app::load:src/app.rs:7 60\r\nmain; app::draw:src/app.rs:9 10\n\nmain; app::load:src/app.rs:7 25\nmain 5\n");
+    let stacks = "main; app::load:src/app.rs:7 60\r\nmain; app::draw:src/app.rs:9 10\n\n\
+                  main; app::load:src/app.rs:7 25\nmain 5\n";
+    sandbox.write("t.folded", stacks);
     assert_eq!(
         sandbox.run(&["flame", "t.folded", "--format", "folded"]),
         "main 5\nmain;app::load 85\nmain;app::draw 10\n"

@@ -1,3 +1,6 @@
+//! `spanscope listen`: writes the spans that arrive over OTLP to a capture until it is stopped, and
+//! then reports on them.
+
 mod http;
 
 use std::fs::File;
@@ -8,8 +11,7 @@ use anyhow::{Context, Result};
 use spanscope_analyzer::receiver::Receiver;
 
 use super::recorded::Recorded;
-use crate::output::Destination;
-use crate::tell;
+use crate::output::{Destination, tell};
 
 #[derive(clap::Args)]
 pub struct Listen {
@@ -39,7 +41,8 @@ impl Listen {
             stop.await;
             anyhow::Ok(())
         })?;
-        // This waits for the writes that are under way. What is not answered, its client still has.
+        // Dropping the runtime waits for the writes that are under way. An export that gets no
+        // answer is not lost, since its client keeps it for another try.
         drop(runtime);
         receiver.finish()?;
         self.recorded.present(&folder, options, &Destination::StandardOutput)

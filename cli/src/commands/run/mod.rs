@@ -1,3 +1,5 @@
+//! `spanscope run`: starts a program with recording turned on, and reports once it has ended.
+
 #[cfg_attr(not(unix), path = "plain_child.rs")]
 mod child;
 #[cfg(unix)]
@@ -13,9 +15,9 @@ use std::process::{Command, ExitCode};
 use anyhow::{Context, Result};
 use spanscope_analyzer::Options;
 
+use super::FAILURE;
 use super::recorded::Recorded;
-use crate::output::Destination;
-use crate::{FAILURE, tell};
+use crate::output::{Destination, tell};
 
 #[derive(clap::Args)]
 pub struct Run {
@@ -27,7 +29,8 @@ pub struct Run {
 }
 
 impl Run {
-    /// Standard output is the program's alone, since whatever reads it may expect only its logs.
+    /// The report goes to standard error, since whatever reads standard output may expect only the
+    /// program's own logs there.
     pub fn execute(self) -> Result<ExitCode> {
         self.report_to(&Destination::StandardError)
     }
@@ -38,10 +41,10 @@ impl Run {
         let folder = self.recorded.new_folder()?;
         let program = self.command[0].display();
         let mut command = Command::new(&self.command[0]);
-        // The program may change its working directory.
+        // The path is absolute, since the program may change its working directory.
         command.args(&self.command[1..]).env("SPANSCOPE_OUT", std::path::absolute(&folder)?);
         let status = supervisor.run(&mut command);
-        // Only an empty folder can be removed.
+        // `remove_dir` succeeds only on an empty folder, so this both tests and tidies up.
         let is_empty = fs::remove_dir(&folder).is_ok();
         let status = status.with_context(|| format!("cannot run {program}"))?;
         if is_still_recorded_to(&folder) {
@@ -70,7 +73,8 @@ impl Run {
     }
 }
 
-/// A recorded process keeps a lock on its capture, and those that it forks inherit it.
+/// Whether a process still writes to a capture in `folder`. A recorded process holds a lock on its
+/// capture, and the processes that it forks inherit that lock.
 fn is_still_recorded_to(folder: &Path) -> bool {
     let is_locked =
         |capture: fs::File| matches!(capture.try_lock(), Err(fs::TryLockError::WouldBlock));

@@ -1,0 +1,134 @@
+//! The findings of a report, each as a numbered entry with its facts.
+
+use spanscope_analyzer::report::{Finding, Group, Silenced};
+use spanscope_analyzer::text::{duration, percent};
+
+use super::report::Context;
+use super::text::{Style, Text, shortened};
+use super::{Block, Entry, Fact, Medium, Preview, Tone, and_more, pictures};
+use crate::services;
+
+// With these limits, the size of an interactive page does not depend on the number of spans.
+const MAX_WATERFALLS: usize = 12;
+const MAX_STATEMENTS: usize = 30;
+
+const NOTHING: &str =
+    "Nothing stands out. --tree shows where the time goes, --all smaller findings.";
+
+/// A section for each group, and then one for the findings that have no share.
+pub(super) fn sections(context: &Context<'_>) -> Vec<Block> {
+    let groups = context.groups.iter().copied().map(Some).chain([None]);
+    groups.flat_map(|group| section(context, group)).collect()
+}
+
+fn section(context: &Context<'_>, group: Option<Group>) -> Vec<Block> {
+    let report = context.report;
+    let findings = Vec::from_iter(report.findings.iter().filter(|it| it.group == group));
+    let silenced = report.silenced.iter().filter(|it| it.finding.group == group);
+    let silenced = Vec::from_iter(silenced.map(|it| silenced_line(context, it)));
+    let mut blocks = vec![Block::Heading(match group {
+        None if findings.is_empty() && silenced.is_empty() => return Vec::new(),
+        None => "Also seen".to_owned(),
+        Some(group) if context.groups.len() > 1 => format!("Findings in {}s", group.noun()),
+        Some(_) => "Findings".to_owned(),
+    })];
+    if findings.is_empty() && group.is_some() {
+        blocks.push(Block::Sentence(NOTHING.to_owned()));
+    }
+    for (number, finding) in (1..).zip(&findings).take(context.max_findings) {
+        blocks.push(Block::Entry(Box::new(entry(context, number, finding))));
+    }
+    blocks.extend(Block::left_out(findings.len(), context.max_findings));
+    blocks.extend(Block::notices(Tone::Aside, "Silenced", silenced));
+    blocks
+}
+
+fn silenced_line(context: &Context<'_>, Silenced { reason, finding }: &Silenced) -> String {
+    let share = finding.group.map(|_| percent(finding.share) + " ").unwrap_or_default();
+    format!("{share}{} in {}: {reason}", finding.rule, endpoint(context, finding))
+}
+
+fn endpoint(context: &Context<'_>, finding: &Finding) -> String {
+    let service = services::of_finding(context.report, finding);
+    context.services.qualify(&shortened(&finding.endpoint), service)
+}
+
+fn entry(context: &Context<'_>, number: usize, finding: &Finding) -> Entry {
+    let is_interactive = context.medium == Medium::Interactive;
+    Entry {
+        number: Some(number),
+        share: finding.group.map(|_| (percent(finding.share), finding.share)),
+        title: Text::of(Style::Rule, finding.rule.to_string())
+            .then(Style::Plain, " in ")
+            .then(Style::Name, endpoint(context, finding)),
+        preview: Some(Preview {
+            subject: shortened(&finding.subject),
+            saving: saving(finding).map(|saving| format!("saves {saving}")),
+        }),
+        facts: facts(finding, if is_interactive { MAX_STATEMENTS } else { usize::MAX }),
+        waterfall: (is_interactive && number <= MAX_WATERFALLS)
+            .then(|| pictures::waterfall(finding))
+            .flatten(),
+    }
+}
+
+fn facts(finding: &Finding, max_statements: usize) -> Vec<Fact> {
+    let mut facts = statements(None, &finding.subjects, max_statements);
+    facts.extend(whereabouts(finding));
+    facts.push(Fact::new("evidence", &finding.evidence));
+    facts.push(Fact::new("fix", Text::with_quoted_code(&finding.fix)));
+    facts.extend(statements(Some(""), &finding.rewritten_sql, max_statements));
+    if let Some(advice) = &finding.advice {
+        facts.extend(advice.likely_causes.iter().map(|cause| Fact::new("likely", cause)));
+        if !advice.likely_causes.is_empty() || finding.saving_ms.is_none() {
+            facts.push(Fact::new("check", Text::of(Style::Code, shortened(&advice.explain))));
+        }
+    }
+    facts.extend(saving(finding).map(|saving| Fact::new("saves", saving)));
+    let confidence = format!("{}: {}", finding.confidence, finding.confidence_reason);
+    facts.push(Fact::new("confidence", confidence));
+    facts.extend(example(finding));
+    facts.extend(finding.alternatives.iter().map(alternative));
+    facts
+}
+
+/// A line for each of the first `limit` statements or calls, and one that counts the rest.
+fn statements(label: Option<&'static str>, all: &[impl AsRef<str>], limit: usize) -> Vec<Fact> {
+    let shown = all.iter().take(limit).map(|it| Text::of(Style::Code, shortened(it.as_ref())));
+    let rest = and_more(all.len(), limit).map(Text::from);
+    shown.chain(rest).map(|text| Fact { label, text }).collect()
+}
+
+/// The place in the code or, if that is not known, the path of calls that leads there.
+fn whereabouts(finding: &Finding) -> Vec<Fact> {
+    let call_path = |label| {
+        let path = &finding.call_path;
+        (path.len() > 1).then(|| Fact::new(label, shortened(&path.join(" › "))))
+    };
+    let Some(location) = &finding.location else { return Vec::from_iter(call_path("where")) };
+    let place = match location.file {
+        Some(_) => Text::of(Style::Place, format!("{location} ({})", location.span)),
+        None => Text::from(&*location.span),
+    };
+    // A finding without a share is not marked in the call tree, so its path is given here.
+    let path = call_path("call path").filter(|_| finding.group.is_none());
+    [Fact::new("where", place)].into_iter().chain(path).collect()
+}
+
+fn example(finding: &Finding) -> Option<Fact> {
+    let example = finding.example.as_ref()?;
+    let (note, time) = (shortened(example.note.as_ref()?), duration(example.duration_ms));
+    let slice = if example.is_slice { "a slice of " } else { "" };
+    Some(Fact::new("example", format!("{note}, {slice}{time}")))
+}
+
+fn alternative(other: &Finding) -> Fact {
+    let saving = saving(other).map(|saving| format!(" Saves {saving}.")).unwrap_or_default();
+    Fact::new("or", Text::with_quoted_code(&format!("{}: {}{saving}", other.rule, other.fix)))
+}
+
+fn saving(finding: &Finding) -> Option<String> {
+    let bound = if finding.saving_is_upper_bound { "up to" } else { "about" };
+    let (saving, whole) = (duration(finding.saving_ms?), duration(finding.endpoint_mean_ms));
+    Some(format!("{bound} {saving} of {whole} a {}", finding.group?.noun()))
+}

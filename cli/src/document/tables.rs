@@ -1,0 +1,38 @@
+//! A report's tables of endpoints and of statements.
+
+use spanscope_analyzer::report::{Group, Latency};
+use spanscope_analyzer::text::{duration, mean, percent};
+
+use super::Block;
+use super::report::Context;
+use super::table::{Cell, Table};
+
+pub(super) fn endpoints(context: &Context<'_>, group: Group) -> Vec<Block> {
+    let rows = context.endpoints(group).map(|it| {
+        let name = context.services.qualify(&it.name, it.service.as_deref());
+        let [p50, p95, p99, max] = percentiles(&it.latency);
+        let (share, rate) = (Cell::of(percent, it.share), Cell::of(mean, it.per_second));
+        (name, [share, Cell::count(it.count), rate, Cell::count(it.errors), p50, p95, p99, max])
+    });
+    let title = if group == Group::Requests { "Endpoints" } else { "Jobs" };
+    let headers = ["share", "count", "/s", "errors", "p50", "p95", "p99", "max"];
+    Table::blocks(title, headers, rows, context.max_rows)
+}
+
+pub(super) fn statements(context: &Context<'_>, group: Group) -> Vec<Block> {
+    let rows = context.report.statements.iter().filter(|it| it.group == group).map(|it| {
+        let (share, calls) = (Cell::of(percent, it.share), Cell::count(it.count));
+        let [rate, each] = [it.per_second, it.calls_per_request].map(|it| Cell::of(mean, it));
+        let rows = it.mean_rows.map_or_else(Cell::unknown, |rows| Cell::of(mean, rows));
+        let [p50, p95, p99, _] = percentiles(&it.latency);
+        (it.text.to_string(), [share, calls, rate, each, rows, p50, p95, p99])
+    });
+    let each = format!("/{}", group.noun());
+    let headers = ["share", "calls", "/s", &each, "rows", "p50", "p95", "p99"];
+    Table::blocks("Statements", headers, rows, context.max_rows)
+}
+
+pub(super) fn percentiles(latency: &Latency) -> [Cell; 4] {
+    [latency.p50_ms, latency.p95_ms, latency.p99_ms, latency.max_ms]
+        .map(|it| Cell::of(duration, it))
+}
