@@ -1,4 +1,4 @@
-//! Finds and reads `spanscope.toml`.
+//! Finds and reads `spanscope.toml`, whose settings go into the analyzer's options.
 
 use std::path::Path;
 
@@ -7,7 +7,8 @@ use spanscope_analyzer::config::Config;
 
 const FILE_NAME: &str = "spanscope.toml";
 
-/// Without a path, the nearest file from the working directory upwards, if there is one.
+/// Reads `path`. Without one, it takes the nearest file from the working directory upwards, or
+/// else the defaults.
 pub fn load(path: Option<&Path>) -> Result<Config> {
     let folder = std::env::current_dir()?;
     let nearest =

@@ -11,7 +11,7 @@ use spanscope_format::{
 
 pub const MS: u64 = 1_000;
 
-/// A span of an instrumented future that awaited once and finished, until it is changed.
+/// A span to be written. By default, it is that of a future that awaited once and then finished.
 #[derive(Clone)]
 pub struct Span {
     name: &'static str,
@@ -64,7 +64,7 @@ impl Span {
         self
     }
 
-    /// Its last entry came after a wait, or was its only one.
+    /// Marks a span whose last entry came after a wait, or was its only entry.
     pub fn suspended(mut self) -> Self {
         self.record.flags.suspended = true;
         self
@@ -80,7 +80,7 @@ impl Span {
         self
     }
 
-    /// It was entered for all of its time, in one poll.
+    /// Marks a span that was entered for all of its time, in one poll.
     pub fn blocking(mut self) -> Self {
         let duration = self.record.end - self.record.start;
         (self.record.busy, self.record.longest_entry) = (duration, duration);
@@ -88,7 +88,7 @@ impl Span {
     }
 }
 
-/// One process, with a hash key of its own.
+/// The capture of one process. Each has its own key for the hashes of arguments.
 pub struct Capture {
     bytes: Vec<u8>,
     progress: Progress,
@@ -101,7 +101,7 @@ pub struct Capture {
 }
 
 impl Capture {
-    /// It begins this long after a fixed day's midnight.
+    /// Starts a capture whose process begins this long after a fixed day's midnight.
     pub fn beginning_at(micros: u64) -> Self {
         let origin = Nanos::micros(1_700_006_400_000_000 + micros);
         Self {
@@ -124,7 +124,7 @@ impl Capture {
         self
     }
 
-    /// A probe task waited for this long.
+    /// Adds a sample of a runtime in which the recorder's probe task waited this long to run.
     pub fn delayed(mut self, micros: u64) -> Self {
         self.extras.push(Record::Runtime(RuntimeSample {
             runtime: 1,

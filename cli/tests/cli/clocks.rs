@@ -37,7 +37,7 @@ fn lookup(number: u64, start: u64, length: u64) -> (String, u64, u64) {
     (format!("SELECT name FROM authors WHERE id = {number}"), start, start + length)
 }
 
-/// The report on one request, repeated at every phase of the clock.
+/// Reports on copies of one request, each starting at another offset within a millisecond.
 fn report(clock: Clock, spans: &[Timed]) -> Value {
     let trace = |number: u64| {
         let origin = 1_700_000_000_000_000 + number * 1_000_000 + number * 1_000 / REQUESTS + 7;

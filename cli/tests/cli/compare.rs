@@ -1,8 +1,10 @@
+//! `diff` and `check`.
+
 use serde_json::{Value, json};
 
 use crate::{Sandbox, orders_request, span};
 
-/// `slow.json` has the loop, and `quick.json` one statement in its place.
+/// A sandbox in which `slow.json` has a loop, and `quick.json` one statement in its place.
 fn with_two_runs() -> Sandbox {
     let sandbox = Sandbox::new();
     let mut quick = orders_request();
@@ -20,7 +22,7 @@ fn with_two_runs() -> Sandbox {
     sandbox
 }
 
-/// The exit status and the output.
+/// Runs `spanscope check`, and gives its exit status and its output.
 fn check(sandbox: &Sandbox, args: &[&str]) -> (i32, String) {
     let output = sandbox.output(&[&["check"], args].concat());
     (output.status.code().unwrap(), String::from_utf8(output.stdout).unwrap())

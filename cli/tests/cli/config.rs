@@ -1,3 +1,5 @@
+//! What `spanscope.toml` changes, and how mistakes in it are reported.
+
 use crate::{Sandbox, orders_request};
 
 fn configured(toml: &str) -> Sandbox {
@@ -27,7 +29,8 @@ fn thresholds_decide_what_is_a_finding() {
 fn a_silenced_finding_leaves_the_ranking_and_shows_its_reason() {
     let silence = |subject| {
         format!(
-            "[[silence]]\nrule = 'n-plus-one'\nendpoint = 'GET /orders'\nsubject = '{subject}'\nreason = 'At most twelve.'"
+            "[[silence]]\nrule = 'n-plus-one'\nendpoint = 'GET /orders'\n\
+             subject = '{subject}'\nreason = 'At most twelve.'"
         )
     };
     let sandbox = configured(&silence("FROM customers"));

@@ -1,3 +1,5 @@
+//! Flamegraphs and folded stacks.
+
 use crate::{Sandbox, orders_request, span};
 
 /// The tooltip and colour of each frame.
@@ -49,7 +51,7 @@ fn any_name_is_one_frame_shown_as_text() {
         "a",
         "a b",
     ];
-    // Each is too small to be a hotspot, whose mark would end the name.
+    // Each span is too small to be a hotspot, so no `[hotspot]` is added to the end of its name.
     let roots = (0..).zip(names).map(|(at, name)| {
         span(at + 2, 1, name, (u64::from(at) * 10, u64::from(at) * 10 + 10), &[])
     });

@@ -1,3 +1,5 @@
+//! Files, folders and pipes as inputs, whole and damaged.
+
 use std::fs::File;
 use std::io::Write;
 

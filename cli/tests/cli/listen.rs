@@ -1,3 +1,5 @@
+//! `listen`, on a free port of the loopback address.
+
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::process::{Child, Command, Stdio};
@@ -28,7 +30,11 @@ impl Listener {
 
     fn begin(&self, headers: &str, length: usize) -> TcpStream {
         let mut stream = TcpStream::connect(&self.address).unwrap();
-        write!(stream, "POST /v1/traces HTTP/1.1\r\nhost: test\r\nconnection: close\r\ncontent-length: {length}\r\n{headers}\r\n\r\n").unwrap();
+        let head = format!(
+            "POST /v1/traces HTTP/1.1\r\nhost: test\r\nconnection: close\r\n\
+             content-length: {length}\r\n{headers}\r\n\r\n"
+        );
+        stream.write_all(head.as_bytes()).unwrap();
         stream
     }
 
@@ -128,7 +134,7 @@ fn it_answers_with_the_specifications_codes() {
             "{answer}"
         );
     }
-    // The server asks for a body once its request has a place.
+    // The server answers "100 Continue" only once it has admitted the request.
     let hold = |_| {
         let mut stream = listener.begin(&format!("{JSON}\r\nexpect: 100-continue"), 2);
         stream.read_exact(&mut [0; 12]).map(|()| stream).unwrap()

@@ -102,11 +102,14 @@ fn word(random: &mut Rng) -> String {
     MARK.chars().chain(rest).collect()
 }
 
+/// What a `¶` in a pattern may become.
+const TEXTS: [&str; 10] =
+    ["§", "§ §", "O'§", "§'s §", "§'", "§' §", "'§", "§ '§' §", "§@§.test", "(§)"];
+
 fn fill(pattern: &str, random: &mut Rng) -> String {
-    let texts = ["§", "§ §", "O'§", "§'s §", "§'", "§' §", "'§", "§ '§' §", "§@§.test", "(§)"];
     let expand = |character| match character {
         '§' => word(random),
-        '¶' => fill(random.choice(texts).unwrap(), random),
+        '¶' => fill(random.choice(TEXTS).unwrap(), random),
         other => other.into(),
     };
     pattern.chars().map(expand).collect()

@@ -1,3 +1,5 @@
+//! `report` as text and as JSON, and its options.
+
 use std::process::Stdio;
 
 use serde_json::json;
@@ -14,35 +16,29 @@ fn the_text_report_reads_as_it_should() {
 fn the_json_report_has_the_promised_fields() {
     let report = Sandbox::with_trace(&orders_request()).json(&["trace.json"]);
     let statement = "SELECT name FROM customers WHERE id = ?";
-    let promised = [
-        ("", json!({"schema": 1})),
-        (
-            "/input",
-            json!({"spans": 15, "requests": 1, "dropped_spans": 0, "complete": true, "warnings": []}),
-        ),
-        (
-            "/endpoints/0",
-            json!({"name": "GET /orders", "count": 1, "share": 1.0, "mean_ms": 100.0, "p50_ms": 100.0, "p99_ms": 100.0}),
-        ),
-        (
-            "/findings/0",
-            json!({"rule": "n-plus-one", "endpoint": "GET /orders", "subject": statement, "share": 0.6}),
-        ),
-        (
-            "/findings/0",
-            json!({"calls_per_request": 12.0, "saving_ms": 55.0, "confidence": "high"}),
-        ),
-        ("/findings/1", json!({"rule": "hotspot", "subject": "render", "saving_ms": null})),
-        (
-            "/statements/0",
-            json!({"text": statement, "count": 12, "share": 0.6, "mean_ms": 5.0, "p50_ms": 5.0, "p99_ms": 5.0}),
-        ),
-        (
-            "/frames/0",
-            json!({"name": "GET /orders", "count": 1, "share": 1.0, "self_share": 0.1, "mean_ms": 100.0}),
-        ),
-    ];
-    for (place, fields) in promised {
+    let promised = json!({
+        "": {"schema": 1},
+        "/input": {
+            "spans": 15, "requests": 1, "dropped_spans": 0, "complete": true, "warnings": [],
+        },
+        "/endpoints/0": {
+            "name": "GET /orders", "count": 1, "share": 1.0,
+            "mean_ms": 100.0, "p50_ms": 100.0, "p99_ms": 100.0,
+        },
+        "/findings/0": {
+            "rule": "n-plus-one", "endpoint": "GET /orders", "subject": statement, "share": 0.6,
+            "calls_per_request": 12.0, "saving_ms": 55.0, "confidence": "high",
+        },
+        "/findings/1": {"rule": "hotspot", "subject": "render", "saving_ms": null},
+        "/statements/0": {
+            "text": statement, "count": 12, "share": 0.6,
+            "mean_ms": 5.0, "p50_ms": 5.0, "p99_ms": 5.0,
+        },
+        "/frames/0": {
+            "name": "GET /orders", "count": 1, "share": 1.0, "self_share": 0.1, "mean_ms": 100.0,
+        },
+    });
+    for (place, fields) in promised.as_object().unwrap() {
         for (key, value) in fields.as_object().unwrap() {
             assert_eq!(report.pointer(&format!("{place}/{key}")), Some(value), "{place}/{key}");
         }

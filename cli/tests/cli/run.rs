@@ -1,3 +1,5 @@
+//! `run`, and how it treats the program that it starts.
+
 use std::fs::File;
 use std::io::{BufRead, BufReader, Lines, Read, Write};
 use std::os::fd::FromRawFd;
@@ -95,7 +97,8 @@ impl Job {
         assert_eq!(self.lines.next().map(Result::unwrap).as_deref(), Some(line));
     }
 
-    /// Signals are passed on in turn, so any that is still held comes before this last one.
+    /// Ends the program with SIGUSR2. Signals are passed on in order, so any other that `run` still
+    /// holds would be printed first.
     #[track_caller]
     fn expect_no_more(mut self) {
         kill_process(self.pid(), Signal::USR2).unwrap();

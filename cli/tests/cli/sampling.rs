@@ -21,7 +21,7 @@ fn a_sampled_run_has_the_rate_of_the_whole_one() {
         |step| (0..=1_000).step_by(step).map(|at| server("GET /a", at * MS, at * MS + 500));
     let sandbox = Sandbox::new();
     sandbox.write("whole", Capture::beginning_at(0).chunk(1_100 * MS, requests(1)).exited());
-    // The first captures only count what was left out.
+    // Older captures do not record the chance of sampling, and only count what was left out.
     for capture in [sampled(), Capture::beginning_at(0).sampled_out(804)] {
         sandbox.write("sample", capture.chunk(1_100 * MS, requests(5)).exited());
         let diff: Value =

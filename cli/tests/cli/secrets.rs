@@ -1,3 +1,5 @@
+//! Users' values must reach neither a capture nor any output.
+
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{ConnectOptions, Executor, SqliteConnection};
 use tracing::{Instrument, info_span, instrument};
@@ -52,7 +54,8 @@ pub fn assert_lacks(secret: &str, bytes: &[u8]) {
     assert!(leaks.is_empty(), "{leaks:#?}");
 }
 
-/// The only test here with a global subscriber, which SQLite's thread needs.
+/// SQLite runs statements on a thread of its own, so this test needs a global subscriber. No other
+/// test in this binary may install one.
 #[test]
 fn a_secret_is_in_neither_the_capture_nor_any_output() {
     let sandbox = Sandbox::new();

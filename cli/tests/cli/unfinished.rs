@@ -15,7 +15,7 @@ fn request(start: u64, end: u64) -> Span {
     server("GET /a", start, end)
 }
 
-/// A hundred that start at 500 ms.
+/// A hundred requests that start at 500 ms.
 fn hung(make: impl Fn(u64) -> Span) -> impl Iterator<Item = Span> {
     (0..100).map(move |number| make(500 * MS + number))
 }
@@ -43,10 +43,11 @@ fn assert_twenty_of_21_ms(report: &Value) {
     assert!(endpoint["count"] == 20 && endpoint["mean_ms"] == 21.0, "{endpoint}");
 }
 
-/// Hung requests as each kind of ending at `end` leaves them.
+/// A capture with hung requests for each way in which a process can end, at the time `end`.
 fn endings(end: u64) -> [Vec<u8>; 5] {
     let dropped = |start| request(start, end - MS).entered(2).suspended();
-    // tower-http enters its span to call the service and at once to poll, but not to drop.
+    // tower-http enters its span by hand: to call the service, and at once again for the first
+    // poll, but not when the future is dropped.
     let by_hand = || answered(|start, end| request(start, end).entered(4).suspended());
     let polled = |start| request(start, start + 1).entered(2);
     let dropped_silently = |make: &dyn Fn(u64) -> Span| {
@@ -120,7 +121,7 @@ fn a_slow_request_that_is_answered_just_before_the_exit_counts() {
 #[test]
 fn a_step_that_a_connection_holds_open_after_its_job_is_not_stalled() {
     let job = |start, end| span("job", start, end).with([span("load", start, start + 5 * MS)]);
-    // Its drop came a little late, so the recorder took it for a poll.
+    // The future's drop came a little late, so the recorder took that entry for a poll.
     let held = span("load", 500 * MS, 505 * MS).suspended().open();
     let last = span("job", 500 * MS, 521 * MS).entered(5).open().with([held]);
     let capture = answered(job).chunk(3_000 * MS, [last, job(2_900 * MS, 2_921 * MS)]);

@@ -1,4 +1,4 @@
-//! The fixed words of routes, keys and names stay, though they are no common ones.
+//! Redaction keeps the fixed words of routes, keys and names, even if they are not common words.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,5 @@
-//! OTLP/HTTP, as its specification has it.
+//! The HTTP side of `listen`. It checks and unpacks each export as the OTLP/HTTP specification
+//! says, and hands its body to the analyzer's `Receiver`.
 
 use std::fs::File;
 use std::io::Read;
@@ -17,11 +18,12 @@ use serde_json::json;
 use spanscope_analyzer::receiver::{Encoding, Receiver, Refusal};
 use tokio::sync::Semaphore;
 
-/// Before and after decompression.
+/// The limit on a body, both before and after decompression.
 const MAX_BODY_BYTES: usize = 20 << 20;
+/// How many exports are handled at once, which bounds the memory that their bodies take.
 const MAX_UNDERWAY: usize = 16;
-/// A client that stops in the middle of a body must not keep its place.
-const PATIENCE: Duration = Duration::from_secs(30);
+/// A client that stops in the middle of a body must not hold one of those places for ever.
+const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 
 type Failure = (StatusCode, String);
 
@@ -50,6 +52,7 @@ pub fn routes(receiver: Arc<Receiver<File>>) -> Router {
     Router::new().route("/v1/traces", post(handler))
 }
 
+/// Gives the number of spans that were rejected.
 async fn export(
     request: Request,
     encoding: Encoding,
@@ -70,7 +73,8 @@ async fn export(
             return Err((StatusCode::UNSUPPORTED_MEDIA_TYPE, "only gzip is supported".to_owned()));
         }
     };
-    let body = tokio::time::timeout(PATIENCE, to_bytes(request.into_body(), MAX_BODY_BYTES)).await;
+    let body =
+        tokio::time::timeout(BODY_TIMEOUT, to_bytes(request.into_body(), MAX_BODY_BYTES)).await;
     let body = body
         .map_err(|_| (StatusCode::REQUEST_TIMEOUT, "the body did not arrive".to_owned()))?
         .map_err(|_| too_large())?;
@@ -103,7 +107,8 @@ struct ExportResponse {
     partial_success: Option<Outcome>,
 }
 
-/// `ExportTracePartialSuccess`. With a count of 0 it is also a `google.rpc.Status`.
+/// OTLP's `ExportTracePartialSuccess`. With a count of 0, it has the same bytes as the
+/// `google.rpc.Status` that a failure is answered with, so it serves for both.
 #[derive(Message)]
 struct Outcome {
     #[prost(int64, tag = "1")]
@@ -117,7 +122,8 @@ fn answer(outcome: Result<u64, Failure>, encoding: Encoding) -> Response {
         Ok(0) => (StatusCode::OK, Vec::new(), json!({})),
         Ok(rejected) => {
             let message = "they have no id or no start".to_owned();
-            let json = json!({"partialSuccess": {"rejectedSpans": rejected.to_string(), "errorMessage": message}});
+            let partial = json!({"rejectedSpans": rejected.to_string(), "errorMessage": message});
+            let json = json!({"partialSuccess": partial});
             let partial_success = Some(Outcome { rejected_spans: rejected as i64, message });
             (StatusCode::OK, ExportResponse { partial_success }.encode_to_vec(), json)
         }

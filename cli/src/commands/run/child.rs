@@ -1,8 +1,9 @@
-//! Runs the profiled program to its end, and outlives the signals that stop it.
+//! Runs the profiled program to its end, and survives the signals that stop it, so that `run` can
+//! still report.
 //!
-//! The program gets each signal once, as it would without us. It stays in our process group, so the
-//! terminal and job control work as ever, and a signal to the group reaches it by itself. Only one
-//! that was sent to us alone is passed on.
+//! The program gets each signal once, as it would without `run`. It stays in our process group, so
+//! the terminal and job control work as usual, and a signal to the group reaches it directly. Only
+//! a signal that was sent to this process alone is passed on.
 
 use std::io;
 use std::os::unix::process::ExitStatusExt;
@@ -24,22 +25,25 @@ const PASSED_ON: [Signal; 8] = [
     Signal::ALARM,
     Signal::WINCH,
 ];
-/// `timeout` and systemd signal us first, and everyone a moment later. That counts as one signal.
+/// `timeout` and systemd signal this process first, and the whole group a moment later. Two such
+/// signals within this time count as one.
 const SAME_SIGNAL_WITHIN: Duration = Duration::from_millis(50);
-/// A signal is held for as long as the recorder may take to write what it has.
+/// A signal is held back for this long, so that the program's recorder can write what it has.
 const LAST_WRITE: Duration = Duration::from_millis(250);
 
+/// Holds the signal settings that the program must start with.
 pub struct Supervisor(Inherited);
 
 impl Supervisor {
-    /// From now on, a write of ours past `ulimit -f` fails and does not kill.
+    /// Also blocks SIGXFSZ, so that a write past `ulimit -f` fails instead of killing this process.
     pub fn new() -> Self {
         let inherited = Inherited::take_over();
         signals::block(&[Signal::XFSZ]);
         Self(inherited)
     }
 
-    /// Gives the exit status as a shell would. The process must have no other thread.
+    /// Gives the program's exit status as a shell would. This process must have no other thread,
+    /// since signals are blocked only for the calling one.
     pub fn run(self, command: &mut Command) -> io::Result<u8> {
         let watched = [&PASSED_ON[..], &[Signal::CHILD]].concat();
         signals::block(&watched);
@@ -56,15 +60,16 @@ impl Supervisor {
             }
         };
         drop(witness);
-        // What came until now was meant for the program. From here on, Ctrl-C stops the analysis.
+        // Signals that are still pending were meant for the program, so they are discarded. From
+        // here on, Ctrl-C stops the analysis.
         watched.iter().for_each(|signal| _ = signals::take(*signal));
         signals::unblock(&watched);
         Ok(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
     }
 }
 
-/// Deals with a signal, and with all that come along with it. One that was left pending through
-/// the hold would swallow the next of its kind.
+/// Passes on `first` and the signals that arrive with it, unless the program already has them. They
+/// are taken together because a signal that stayed pending would merge with the next of its kind.
 fn pass_on(first: Signal, child: &Child, witness: &mut Witness) {
     std::thread::sleep(SAME_SIGNAL_WITHIN);
     let others = PASSED_ON.into_iter().filter(|other| *other != first && signals::take(*other));
@@ -74,7 +79,7 @@ fn pass_on(first: Signal, child: &Child, witness: &mut Witness) {
         std::thread::sleep(LAST_WRITE - SAME_SIGNAL_WITHIN);
     }
     for signal in owed {
-        // A program that has become another user refuses it, and must still be waited for.
+        // This fails if the program has become another user. It must be waited for all the same.
         let _ = kill_process(Pid::from_child(child), signal);
     }
 }
@@ -84,7 +89,7 @@ fn has_reached(child: &Child, signal: Signal, witness: &mut Witness) -> bool {
     if !witness.take(signal) {
         return false;
     }
-    // The witness cannot count, so repeats that came meanwhile are settled on both sides.
+    // A pending signal has no count, so repeats that came meanwhile are cleared in both processes.
     while signals::take(signal) {
         witness.take(signal);
     }

@@ -1,5 +1,7 @@
-//! Receives signals by blocking them and waiting. A handler would replace what we inherited, and
-//! the program would then die of a signal that `nohup` or its shell meant it to ignore.
+//! Receives signals for `run` by blocking them and waiting for them.
+//!
+//! A handler would replace an inherited setting to ignore a signal. The program would then die of
+//! a signal that `nohup` or its shell meant it to ignore.
 
 #![allow(unsafe_code)]
 
@@ -10,7 +12,8 @@ use std::process::Command;
 use libc::{c_int, sighandler_t, sigset_t};
 use rustix::process::Signal;
 
-/// What we were started with and have to change, and the program must get all the same.
+/// The signal settings that this process started with. `run` has to change them for itself, and
+/// restores them for the program.
 #[derive(Clone, Copy)]
 pub struct Inherited {
     blocked: sigset_t,
@@ -18,7 +21,8 @@ pub struct Inherited {
 }
 
 impl Inherited {
-    /// Also sees to it that SIGCHLD comes. If it were ignored, there would be no exit status.
+    /// Saves the settings, and gives SIGCHLD a handler. If that signal were ignored, the system
+    /// would discard the program's exit status.
     pub fn take_over() -> Self {
         extern "C" fn do_nothing(_: c_int) {}
 
@@ -28,6 +32,7 @@ impl Inherited {
         Self { blocked: change_mask(libc::SIG_BLOCK, &set_of(&[])), on_child_exit }
     }
 
+    /// Makes the program start with these settings.
     pub fn hand_to(self, command: &mut Command) {
         // SAFETY: both calls are async-signal-safe, and the action is one that `signal` gave.
         unsafe {
@@ -70,7 +75,7 @@ pub fn take(signal: Signal) -> bool {
     is_pending && wait(&[signal]) == signal
 }
 
-/// Gives the mask as it was.
+/// Changes this thread's mask of blocked signals, and gives the previous mask.
 fn change_mask(how: c_int, signals: &sigset_t) -> sigset_t {
     let mut before = set_of(&[]);
     // SAFETY: both pointers are to sets that live through the call.

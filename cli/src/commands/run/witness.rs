@@ -1,4 +1,4 @@
-//! Tells a signal to our process group from a signal to us alone.
+//! Finds out whether a signal was sent to the whole process group, or to `run` alone.
 //!
 //! A signal does not say how it was addressed. So a second process waits in the group, with the
 //! signals blocked. Whatever it finds pending went to the whole group.
@@ -11,20 +11,21 @@ use rustix::process::Signal;
 
 use super::signals;
 
-/// With "spanscope" in it, `pkill spanscope` would look like a signal to the group.
+/// The name of the second process. If it held "spanscope", `pkill spanscope` would hit both
+/// processes, which would look like a signal to the group.
 const NAME: &str = "signal-witness";
 
 pub struct Witness(Child);
 
 impl Witness {
-    /// It inherits this thread's blocked signals.
+    /// Starts a second copy of this executable, which inherits this thread's blocked signals.
     pub fn start() -> io::Result<Self> {
         let mut command = Command::new(std::env::current_exe()?);
         command.arg0(NAME).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         command.spawn().map(Self)
     }
 
-    /// Whether it has got this signal since it was last asked. If it is gone, it has not.
+    /// Whether the witness has got this signal since it was last asked. False if it has died.
     pub fn take(&mut self, signal: Signal) -> bool {
         let (Some(questions), Some(answers)) = (&mut self.0.stdin, &mut self.0.stdout) else {
             return false;
@@ -41,13 +42,15 @@ impl Drop for Witness {
     }
 }
 
+/// Whether this process was started as a witness, and so should call [`serve`].
 pub fn is_this_process() -> bool {
     std::env::args_os().next().is_some_and(|name| name == NAME)
 }
 
-/// Answers a byte for each signal's number on standard input, until that is closed.
+/// Reads signal numbers from standard input until it is closed, and answers each with one byte: 1
+/// if that signal was pending, or else 0.
 pub fn serve() -> ExitCode {
-    // `pkill` and `killall` go by this name on Linux, which comes from the executable's.
+    // On Linux, `pkill` and `killall` match this name, which would otherwise be the executable's.
     let _ = std::fs::write("/proc/self/comm", NAME);
     let (mut number, mut answers) = ([0], io::stdout());
     while io::stdin().read_exact(&mut number).is_ok() {
