@@ -100,9 +100,9 @@ impl Looks {
 
 pub(crate) struct FieldReader<'a> {
     pub uses: &'a [FieldUse],
-    pub hasher: &'a ArgHasher,
     pub texts: &'a mut FieldTexts,
-    pub args: &'a mut Args,
+    /// Where the hashes of arguments go, or `None` if they are not wanted.
+    pub args: Option<(&'a mut Args, &'a ArgHasher)>,
 }
 
 impl FieldReader<'_> {
@@ -129,8 +129,10 @@ impl FieldReader<'_> {
 
     #[inline(always)]
     fn read_number(&mut self, field: &field::Field, value: &dyn Display, bits: u64) {
-        if self.read(field, value, |texts, meaning| texts.print(meaning, value)) {
-            self.args.push(self.hasher.integer(bits));
+        if self.read(field, value, |texts, meaning| texts.print(meaning, value))
+            && let Some((args, hasher)) = &mut self.args
+        {
+            args.push(hasher.integer(bits));
         }
     }
 }
@@ -154,17 +156,22 @@ impl Visit for FieldReader<'_> {
     }
 
     fn record_str(&mut self, field: &field::Field, value: &str) {
-        if self.read(field, &value, |texts, meaning| texts.push(meaning, value)) {
-            self.args.push(self.hasher.text(value));
+        if self.read(field, &value, |texts, meaning| texts.push(meaning, value))
+            && let Some((args, hasher)) = &mut self.args
+        {
+            args.push(hasher.text(value));
         }
     }
 
     fn record_debug(&mut self, field: &field::Field, value: &dyn Debug) {
         let value = format_args!("{value:?}");
-        self.args.unseen |= self.read(field, &value, |texts, meaning| match meaning {
+        let is_argument = self.read(field, &value, |texts, meaning| match meaning {
             // That there is an error is all that is used.
             Field::Error => texts.push(meaning, "true"),
             _ => texts.print(meaning, value),
         });
+        if let Some((args, _)) = &mut self.args {
+            args.unseen |= is_argument;
+        }
     }
 }

@@ -88,7 +88,6 @@ impl OpenSpan {
             longest_entry: stay.longest,
             unpolled: if open { Nanos::ZERO } else { stay.unpolled() },
             driver: stay.driver,
-            thread: stay.thread,
             args: self.args,
             flags: SpanFlags {
                 failed: self.failed,

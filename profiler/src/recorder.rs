@@ -110,13 +110,8 @@ impl Recorder {
         let nearest = self.nearest(attributes.parent(), attributes.is_contextual());
         let (mut texts, mut args) = (FieldTexts::default(), Args::default());
         if is_timed {
-            let (uses, hasher) = (self.field_uses(site, nearest), &self.hasher);
-            attributes.record(&mut FieldReader {
-                uses,
-                hasher,
-                texts: &mut texts,
-                args: &mut args,
-            });
+            let (uses, args) = (self.field_uses(site, nearest), Some((&mut args, &self.hasher)));
+            attributes.record(&mut FieldReader { uses, texts: &mut texts, args });
         }
         let looks = if texts.fields.is_empty() { Looks::Plain } else { Looks::of(&texts) };
         let serves = looks == Looks::Server;
@@ -185,12 +180,12 @@ impl Recorder {
         self.wake(self.buffers.count_left_out(Admission::Dropped));
     }
 
-    /// Values that come late are results more often than arguments, so their hashes are not kept.
+    /// Values that come late are results more often than arguments, so they are not hashed.
     pub fn record_fields(&self, id: &Id, values: &Record<'_>) {
         let Some((span, source)) = self.recorded(id, |span| (span.id, span.source)) else { return };
         let mut texts = FieldTexts::default();
-        let (uses, args) = (&self.site(source).fields.usual, &mut Args::default());
-        values.record(&mut FieldReader { uses, hasher: &self.hasher, texts: &mut texts, args });
+        let uses = &self.site(source).fields.usual;
+        values.record(&mut FieldReader { uses, texts: &mut texts, args: None });
         if !texts.fields.is_empty() && self.buffers.pressure() != Pressure::Full {
             self.wake(self.buffers.push_fields(Owner::Span(span), None, &texts));
         }

@@ -16,7 +16,6 @@ const LONGEST_DROP: Nanos = Nanos::millis(1);
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Arrival {
     pub driver: Driver,
-    pub thread: u32,
     pub now: Nanos,
     /// How far the call stack has grown since the enclosing span was entered. Every poll of a future
     /// comes through the same functions, and its drop comes through others.
@@ -35,7 +34,6 @@ pub(crate) struct Stay {
     /// The exit before the last entry.
     earlier_exit: Nanos,
     reach: u32,
-    pub thread: u32,
     pub entries: u32,
     /// Entries within entries count once.
     pub depth: u16,
@@ -56,7 +54,7 @@ impl Stay {
     }
 
     #[inline(always)]
-    fn enter(&mut self, Arrival { driver, thread, now, reach }: Arrival) {
+    fn enter(&mut self, Arrival { driver, now, reach }: Arrival) {
         if self.entries == 0 {
             (self.driver, self.first_entry) = (driver, now);
         }
@@ -65,7 +63,7 @@ impl Stay {
             self.is_like_drop = self.entries > 0 && reach != self.reach;
             (self.earlier_exit, self.reach) = (self.last, reach);
             self.entries = self.entries.saturating_add(1);
-            (self.thread, self.last) = (thread, now);
+            self.last = now;
         }
         self.depth = self.depth.saturating_add(1);
     }
@@ -146,7 +144,6 @@ impl Stays {
             longest: Nanos::ZERO,
             earlier_exit: Nanos::ZERO,
             reach: 0,
-            thread: 0,
             entries: 0,
             depth: 0,
             is_prompt: false,
@@ -294,7 +291,7 @@ mod tests {
         let mut stays = Stays::NONE;
         for (at, enters, driver) in steps {
             if enters {
-                stays.enter(Arrival { driver, thread: 1, now: Nanos(at), reach: 0 });
+                stays.enter(Arrival { driver, now: Nanos(at), reach: 0 });
             } else {
                 stays.exit(|| driver, Nanos(at));
             }

@@ -18,7 +18,7 @@ impl Recorder {
     /// Says who has the span. `audience` is asked only of a span that the table had no room for.
     #[inline]
     pub fn enter(&self, id: &Id, audience: impl FnOnce() -> Audience) -> Audience {
-        let (driver, thread) = (thread::driver(), thread::number());
+        let driver = thread::driver();
         let (owner, key) = (Owner::of(self), id.into_u64());
         let stack_address = std::ptr::from_ref(&key).addr();
         let innermost = Entered::with(|entered| {
@@ -33,7 +33,7 @@ impl Recorder {
 
         let found = self.open.update(key, |span| {
             let now = self.now();
-            let entry = span.stays.enter(Arrival { driver, thread, now, reach });
+            let entry = span.stays.enter(Arrival { driver, now, reach });
             let loan = span.loan.as_deref().copied();
             (entry, now, span.nearest(key), span.audience, loan)
         });

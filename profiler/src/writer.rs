@@ -142,13 +142,12 @@ impl Writer {
         for batch in batches {
             for id in batch.sites().filter(|id| defined.insert(*id)) {
                 let site = self.recorder.sites.source_of(id);
-                let (name, target, file, line) =
-                    (site.name(), site.target(), site.file(), site.line());
-                chunk.push(&Record::Site(Site { id, name, target, file, line }));
+                let (name, file, line) = (site.name(), site.file(), site.line());
+                chunk.push(&Record::Site(Site { id, name, file, line }));
             }
             self.encode_fields(batch, &mut labels, &mut chunk);
             if !batch.spans.is_empty() {
-                chunk.push(&Record::Spans(&batch.spans));
+                chunk.push(&Record::Spans(batch.spans[..].into()));
             }
             for &(span, cause) in &batch.follows {
                 chunk.push(&Record::Follows { span, cause });

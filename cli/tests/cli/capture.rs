@@ -33,7 +33,6 @@ pub fn span(name: &'static str, start: u64, end: u64) -> Span {
         entries: 3,
         longest_entry: Nanos::micros(1),
         driver: Driver::task(1),
-        thread: 1,
         args: Args::default(),
         flags: SpanFlags::default(),
     };
@@ -149,7 +148,7 @@ impl Capture {
             self.last_id += 1;
             (record.id, record.site) = (SpanId(self.last_id.try_into().unwrap()), self.site(name));
             if defined.insert(name) {
-                let site = Site { id: record.site, name, target: "app", file: None, line: None };
+                let site = Site { id: record.site, name, file: None, line: None };
                 chunk.push(&Record::Site(site));
             }
             if !fields.is_empty() {
@@ -166,7 +165,7 @@ impl Capture {
                 rest.push(child);
             }
         }
-        chunk.push(&Record::Spans(encoder.bytes()));
+        chunk.push(&Record::Spans(encoder.bytes().into()));
         self.extras.drain(..).for_each(|record| chunk.push(&record));
         self.bytes.extend(chunk.seal());
         self

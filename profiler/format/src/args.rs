@@ -1,6 +1,8 @@
+//! Keyed hashes of arguments. They show whether two calls had the same values, and hide the values.
+
 use std::hash::{BuildHasher, Hasher, RandomState};
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
 /// What is kept of a value: enough to tell "the same" from "another" within one process.
 #[derive(
@@ -81,6 +83,13 @@ impl Args {
         self.unseen |= other.unseen;
     }
 
+    /// Adds hashes that lie end to end, four bytes each.
+    #[inline]
+    pub(crate) fn push_packed(&mut self, bytes: &[u8]) {
+        bytes.as_chunks().0.iter().for_each(|hash| self.push(ArgHash(*hash)));
+    }
+
+    /// The hashes, followed by zeros up to the capacity.
     #[inline]
     pub(crate) fn padded(&self) -> [[u8; 4]; Self::CAPACITY] {
         self.hashes.map(|hash| hash.0)
@@ -90,23 +99,6 @@ impl Args {
     #[inline]
     pub fn hashes(&self) -> &[ArgHash] {
         &self.hashes[..usize::from(self.len)]
-    }
-}
-
-impl Serialize for Args {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let bytes = self.padded();
-        let used = bytes[..usize::from(self.len)].as_flattened();
-        (self.unseen, serde_bytes::Bytes::new(used)).serialize(serializer)
-    }
-}
-
-impl<'de> Deserialize<'de> for Args {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let (unseen, bytes) = <(bool, &[u8])>::deserialize(deserializer)?;
-        let mut args = Self { unseen, ..Self::default() };
-        bytes.as_chunks().0.iter().for_each(|hash| args.push(ArgHash(*hash)));
-        Ok(args)
     }
 }
 

@@ -1,4 +1,5 @@
-//! A capture is a header and then chunks. Numbers are little-endian.
+//! A capture is a header and then chunks, each of which can be checked and read alone. Numbers
+//! are little-endian.
 //!
 //! | Header | Bytes | | Chunk | Bytes |
 //! |---|---|---|---|---|
@@ -6,15 +7,13 @@
 //! | [`VERSION`] | 2 | | payload length | 4 |
 //! | | | | CRC-32 of the payload | 4 |
 //! | | | | CRC-32 of these 12 bytes | 4 |
-//! | | | | payload: [`Record`]s in postcard | length |
+//! | | | | payload: [`Record`]s, each after its length | length |
 
 use std::io::{self, Read};
 
-use postcard::ser_flavors::Flavor;
-use serde::Serialize;
-
-use crate::Record;
-use crate::span::take;
+use crate::codec::{self, Decoded};
+use crate::record::Record;
+use crate::version1;
 
 /// How every capture begins. The high byte and line ends reveal a transfer in text mode.
 pub const MAGIC: &[u8; 14] = b"\x89spanscope\r\n\x1a\n";
@@ -47,7 +46,7 @@ impl Default for ChunkWriter {
 impl ChunkWriter {
     /// Appends a record.
     pub fn push(&mut self, record: &Record<'_>) {
-        put(&mut self.bytes, record);
+        codec::write(record, &mut self.bytes);
     }
 
     /// The chunk, ready to be written.
@@ -60,40 +59,6 @@ impl ChunkWriter {
         frame[12..].copy_from_slice(&checksum.to_le_bytes());
         self.bytes
     }
-}
-
-/// Lets postcard append to a borrowed vector.
-struct Append<'a>(&'a mut Vec<u8>);
-
-impl Flavor for Append<'_> {
-    type Output = ();
-
-    #[inline]
-    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
-        self.0.push(byte);
-        Ok(())
-    }
-
-    #[inline]
-    fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
-        // Most writes are varints of a byte or two, for which a call to memcpy costs more.
-        if bytes.len() <= 10 {
-            bytes.iter().for_each(|byte| self.0.push(*byte));
-        } else {
-            self.0.extend_from_slice(bytes);
-        }
-        Ok(())
-    }
-
-    fn finalize(self) -> postcard::Result<()> {
-        Ok(())
-    }
-}
-
-#[inline]
-fn put(bytes: &mut Vec<u8>, value: &impl Serialize) {
-    let written = postcard::serialize_with_flavor(value, Append(bytes));
-    debug_assert!(written.is_ok(), "a vector takes any value of known length");
 }
 
 /// Why a capture cannot be opened.
@@ -112,23 +77,36 @@ pub enum ReadError {
     Newer(u16),
 }
 
-/// The records of a chunk whose checksum holds. It yields `None` for bytes that are not a record,
-/// and then ends.
+/// The records of a chunk whose checksum holds, without those of kinds that this release does not
+/// know. It yields `None` for bytes that are not a record, and then ends.
 #[derive(Debug, Hash)]
-pub struct Chunk<'a>(&'a [u8]);
+pub struct Chunk<'a> {
+    rest: &'a [u8],
+    is_version_1: bool,
+}
+
+impl<'a> Chunk<'a> {
+    fn new(payload: &'a [u8]) -> Self {
+        Self { rest: payload, is_version_1: version1::wrote(payload) }
+    }
+}
 
 impl<'a> Iterator for Chunk<'a> {
     type Item = Option<Record<'a>>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        if self.0.is_empty() {
-            return None;
+        while !self.rest.is_empty() {
+            let rest = &mut self.rest;
+            match if self.is_version_1 { version1::read(rest) } else { codec::read(rest) } {
+                Some(Decoded::Known(record)) => return Some(Some(record)),
+                Some(Decoded::Unknown) => {}
+                None => {
+                    self.rest = &[];
+                    return Some(None);
+                }
+            }
         }
-        let record = take(&mut self.0);
-        if record.is_none() {
-            self.0 = &[];
-        }
-        Some(record)
+        None
     }
 }
 
@@ -175,7 +153,8 @@ impl<R: Read> ChunkReader<R> {
                 let payload = &chunk[FRAME_BYTES..];
                 if payload.len() == length && crc32fast::hash(payload) == checksum {
                     self.consumed += FRAME_BYTES + length;
-                    return Ok(Some(Chunk(&self.buffer[self.consumed - length..self.consumed])));
+                    let payload = &self.buffer[self.consumed - length..self.consumed];
+                    return Ok(Some(Chunk::new(payload)));
                 }
                 // Bytes may have been cut out of it, so the next chunk can start anywhere inside.
                 // Only the last marker is tried, which keeps a file of nested frames linear.

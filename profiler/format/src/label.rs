@@ -1,17 +1,24 @@
-use serde::{Deserialize, Serialize};
+//! What a span or call is, in redacted words: its statement, route, method and so on. The recorder
+//! and the importers make labels from fields, and the analyzer groups calls by them.
+
+use serde::{Deserialize, Deserializer, Serialize};
 use smallvec::SmallVec;
 use smol_str::SmolStr;
 
-use crate::{Args, StackId};
+use crate::wire::known_variant;
 
 /// A span's part in a conversation between processes, as OpenTelemetry defines it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[allow(missing_docs)]
 pub enum SpanKind {
+    /// Work within one process.
     Internal,
+    /// It serves a request.
     Server,
+    /// It sends a request, and waits for the answer.
     Client,
+    /// It sends a message that is handled later.
     Producer,
+    /// It handles a producer's message.
     Consumer,
 }
 
@@ -37,16 +44,21 @@ impl SpanKind {
 
 /// What a call talks to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[allow(missing_docs)]
 pub enum Protocol {
+    /// A database that takes SQL.
     Sql,
+    /// A key-value store, such as Redis.
     Cache,
+    /// An HTTP server.
     Http,
+    /// A remote procedure, as in gRPC.
     Rpc,
+    /// Any other database or service.
     Other,
 }
 
-/// One piece of a [`Label`].
+/// One piece of a [`Label`]. A part is written as its position here, so add new ones at the end.
+/// Older readers leave them out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Part {
     /// Replaces the span's name.
@@ -88,12 +100,22 @@ pub enum Part {
 }
 
 /// The redacted fields that say what a span is. Calls of one shape have equal labels.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
 pub struct Label {
     /// The kind that the span declared.
     pub kind: Option<SpanKind>,
-    /// One is made for every call, and few need to allocate.
+    /// Sorted by part. They are inline because a label is made for every call.
     parts: SmallVec<[(Part, SmolStr); 3]>,
+}
+
+/// Leaves out the kinds and parts that a later release has added.
+impl<'de> Deserialize<'de> for Label {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let (kind, parts) = <(Option<u32>, SmallVec<[_; 3]>)>::deserialize(deserializer)?;
+        let known = |(part, text): (u32, SmolStr)| Some((known_variant(part)?, text));
+        let parts = parts.into_iter().filter_map(known).collect();
+        Ok(Self { kind: kind.and_then(known_variant), parts })
+    }
 }
 
 impl Label {
@@ -181,42 +203,4 @@ impl Label {
 
 pub(crate) fn is_cache(database: &str) -> bool {
     matches!(database, "redis" | "valkey" | "memcached")
-}
-
-/// What differs between two calls of one shape.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Details {
-    /// It ended in an error.
-    pub failed: bool,
-    /// Rows returned or changed.
-    pub rows: Option<u64>,
-    /// The size of its answer.
-    pub bytes: Option<u64>,
-    /// The stack sample that was taken for it.
-    pub stack: Option<StackId>,
-    /// The length of its longest `IN` or `VALUES` list, or its declared batch size.
-    pub batch: Option<u64>,
-    /// A literal `LIMIT`.
-    pub limit: Option<u64>,
-    /// A literal `OFFSET`.
-    pub offset: Option<u64>,
-    /// Its hashed arguments.
-    pub args: Args,
-    /// `name=value` for each field that the user asked to keep.
-    pub kept: Vec<String>,
-}
-
-impl Details {
-    /// Lays fields that were recorded later over these.
-    pub fn merge(&mut self, later: Self) {
-        self.failed |= later.failed;
-        self.rows = later.rows.or(self.rows);
-        self.bytes = later.bytes.or(self.bytes);
-        self.stack = later.stack.or(self.stack);
-        self.batch = later.batch.or(self.batch);
-        self.limit = later.limit.or(self.limit);
-        self.offset = later.offset.or(self.offset);
-        self.args.merge(&later.args);
-        self.kept.extend(later.kept);
-    }
 }

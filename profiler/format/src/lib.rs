@@ -5,7 +5,11 @@
 
 mod args;
 mod chunk;
+mod clues;
+mod codec;
+mod details;
 mod field;
+mod ids;
 mod imported;
 mod label;
 mod record;
@@ -13,20 +17,24 @@ mod redact;
 mod source;
 mod span;
 mod time;
+mod version1;
+mod wire;
 
 pub use args::{ArgHash, ArgHasher, Args};
 pub use chunk::{Chunk, ChunkReader, ChunkWriter, MAGIC, ReadError, VERSION, file_header};
+pub use clues::Clues;
+pub use details::Details;
 pub use field::Field;
-pub use imported::{Imported, ImportedSite, ImportedSpan};
-pub use label::{Details, Label, Part, Protocol, SpanKind};
+pub use ids::{Driver, LabelIndex, SiteId, SpanId, StackId};
+pub use imported::{FixedWord, Imported, ImportedSite, ImportedSpan};
+pub use label::{Label, Part, Protocol, SpanKind};
 pub use record::{
-    Call, Caller, Ending, GaugeSample, LONG_LIVED, LabelIndex, Notice, ProcessSample, Progress,
-    Record, RuntimeSample, Site, SiteId, SpanFields, StackId,
+    Call, Caller, Ending, GaugeSample, LONG_LIVED, Notice, ProcessSample, Progress, Record,
+    RuntimeSample, Site, SpanFields,
 };
 pub use redact::{
-    Backend, Clues, FixedWord, Lexicon, Literals, MAX_TEXT_BYTES, Redactor, Status, is_common_word,
-    replace_veils,
+    Backend, Lexicon, Literals, MAX_TEXT_BYTES, Redactor, Status, is_common_word, replace_veils,
 };
 pub use source::is_own_code;
-pub use span::{Driver, SpanDecoder, SpanEncoder, SpanFlags, SpanId, SpanRecord};
+pub use span::{SpanBlock, SpanDecoder, SpanEncoder, SpanFlags, SpanRecord};
 pub use time::Nanos;

@@ -1,32 +1,45 @@
+//! The records of a capture: what the recorder and `listen` write, and what the analyzer reads.
+//!
+//! The fields of each struct here are written in their order, so they cannot change. A new fact
+//! is a new record, with a tag of its own in `codec.rs`, or a new key in [`Details`].
+
 use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Details, Driver, FixedWord, Imported, Label, Nanos, SpanId};
+use crate::details::Details;
+use crate::ids::{Driver, LabelIndex, SiteId, SpanId, StackId};
+use crate::imported::{FixedWord, Imported};
+use crate::label::Label;
+use crate::span::SpanBlock;
+use crate::time::Nanos;
 
 /// A span outside any request that has been open for this long is a job or a worker's loop. Under
 /// sampling it is always recorded, and each of its new children is picked for itself.
 pub const LONG_LIVED: Nanos = Nanos::millis(1_000);
 
-/// One entry of a chunk. The order of variants and fields is the wire format: add variants at the
-/// end, and change nothing else.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// One entry of a chunk.
+#[derive(Clone, Debug, PartialEq)]
 pub enum Record<'a> {
     /// The first record of every chunk.
     Progress(Progress),
     /// Defines a call site, before the chunk's first span that uses it.
-    Site(#[serde(borrow)] Site<'a>),
+    Site(Site<'a>),
     /// Defines the chunk's next [`LabelIndex`], counting from 0.
     Label(Cow<'a, Label>),
-    /// Spans packed by a [`SpanEncoder`](crate::SpanEncoder).
-    Spans(#[serde(with = "serde_bytes")] &'a [u8]),
+    /// The timing of some spans.
+    Spans(SpanBlock<'a>),
     /// Fields of a span, whose own record may be in another chunk.
     Fields(SpanFields),
     /// A call that a driver timed.
     Call(Call),
-    /// `span` follows from `cause`.
-    #[allow(missing_docs)]
-    Follows { span: SpanId, cause: SpanId },
+    /// A link made by `follows_from`.
+    Follows {
+        /// The span that follows.
+        span: SpanId,
+        /// The span that caused it.
+        cause: SpanId,
+    },
     /// The state of a tokio runtime.
     Runtime(RuntimeSample),
     /// Something that the capture lacks.
@@ -62,43 +75,46 @@ pub struct Progress {
     pub sampled_out: u64,
 }
 
-/// Names a call site throughout one capture.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct SiteId(pub u32);
-
 /// Where a span is written in the code.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[allow(missing_docs)]
 pub struct Site<'a> {
+    /// The id by which spans refer to it.
     pub id: SiteId,
+    /// The name of its spans.
     pub name: &'a str,
-    pub target: &'a str,
+    /// Its source file, as the compiler was given it.
     pub file: Option<&'a str>,
+    /// Its line in that file.
     pub line: Option<u32>,
 }
 
-/// Names a label within one chunk.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct LabelIndex(pub u32);
-
 /// Fields that a span was given at one moment.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[allow(missing_docs)]
 pub struct SpanFields {
+    /// The span that has them.
     pub span: SpanId,
+    /// What they say the span is.
     pub label: LabelIndex,
+    /// Rows, argument hashes and the like. They have an encoding of their own.
+    #[serde(skip)]
     pub details: Details,
 }
 
 /// A call that is known from a driver's report, not from a span.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[allow(missing_docs)]
 pub struct Call {
+    /// The span in which it was made.
     pub parent: Option<SpanId>,
+    /// The task or thread on which it was reported.
     pub driver: Driver,
+    /// When it began.
     pub start: Nanos,
+    /// How long it took.
     pub duration: Nanos,
+    /// Its statement or command, or the kind of wait that it is.
     pub label: LabelIndex,
+    /// Rows, argument hashes and the like. They have an encoding of their own.
+    #[serde(skip)]
     pub details: Details,
 }
 
@@ -119,46 +135,51 @@ pub struct RuntimeSample {
     pub tasks: u64,
     /// Tasks in the global queue.
     pub queue_depth: u64,
-    /// How long each probe task that ran in the interval had waited. Zero stands for a parked worker.
+    /// How long each probe task of the interval waited for a worker. Zero means that one was idle.
     pub delays: Vec<Nanos>,
 }
 
-/// Names a stack sample throughout one capture.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct StackId(pub u32);
-
 /// The innermost function of the user's in a stack sample.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[allow(missing_docs)]
 pub struct Caller {
+    /// The sample, which a call's details name.
     pub stack: StackId,
+    /// The function's path, without closures.
     pub function: String,
+    /// Its source file, if the program has debug information.
     pub file: Option<String>,
+    /// The line of the call in that file.
     pub line: Option<u32>,
 }
 
 /// One reading of a gauge.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[allow(missing_docs)]
 pub struct GaugeSample {
+    /// The name that the program gave the gauge.
     pub name: String,
+    /// When it was taken.
     pub at: Nanos,
+    /// The depth of the queue.
     pub value: u64,
+    /// The most that the queue can hold, if it is bounded.
     pub capacity: Option<u64>,
 }
 
 /// One reading of the process.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[allow(missing_docs)]
 pub struct ProcessSample {
+    /// When it was taken.
     pub at: Nanos,
     /// CPU time since it started.
     pub cpu: Nanos,
+    /// Its memory that is in RAM.
     pub resident_bytes: u64,
+    /// How many threads it has.
     pub threads: u64,
 }
 
-/// A reason why a capture holds less than its user expects.
+/// A reason why a capture holds less than its user expects. A notice is written as its position
+/// here, so add new ones at the end. Older readers skip them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Notice {
     /// A filter on the whole subscriber rejects sqlx's events.
@@ -183,7 +204,8 @@ impl Notice {
                  `spanscope::init_with(filter, layers)`."
             }
             Self::DebugBuild => {
-                "this is a debug build, in which computing takes many times its real share. Use `--release`."
+                "this is a debug build, in which computing takes many times its real share. \
+                 Use `--release`."
             }
             Self::UnrecordedFork => {
                 "the work of a forked process is missing, because it could not make a capture of \

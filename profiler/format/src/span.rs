@@ -3,50 +3,22 @@
 //!
 //! | Field | Present |
 //! |---|---|
-//! | layout byte: bits 0-2 count the arguments, then `UNSEEN`, `MOVED`, `POLLED`, `UNUSUAL`, `IDLED` | always |
+//! | layout byte: bits 0-2 count the arguments, bits 3-7 are `UNSEEN` to `IDLED` | always |
 //! | id (delta), id minus parent (zigzag, 0 for none), site | always |
 //! | start (delta), duration, start minus creation | always |
-//! | driver (delta), thread | if `MOVED` |
+//! | driver (delta) | if `MOVED` |
 //! | entries, duration minus busy, busy minus longest entry | if `POLLED` |
 //! | flags byte | if `UNUSUAL` |
 //! | time from the last poll to the drop | if `IDLED` |
-//! | four bytes per argument | |
+//! | a length and that many bytes, for later releases | if the flags have `EXTENDED` |
+//! | four bytes per argument | always |
 
 use std::num::NonZeroU64;
 
-use serde::{Deserialize, Serialize};
-
-use crate::{ArgHash, Args, Nanos, SiteId};
-
-/// Names a span throughout one capture. Unlike `tracing`'s ids, it is never reused.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct SpanId(pub NonZeroU64);
-
-/// What runs a span: a tokio task, or else a thread.
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
-)]
-pub struct Driver(u64);
-
-impl Driver {
-    /// The task with this id.
-    #[inline]
-    pub const fn task(id: u64) -> Self {
-        Self(id << 1 | 1)
-    }
-
-    /// The thread with this number, counting from 1. The default driver is "some thread".
-    #[inline]
-    pub const fn thread(number: u32) -> Self {
-        Self((number as u64) << 1)
-    }
-
-    /// Whether it is a task.
-    #[inline]
-    pub const fn is_task(self) -> bool {
-        self.0 & 1 == 1
-    }
-}
+use crate::args::{ArgHash, Args};
+use crate::ids::{Driver, SiteId, SpanId};
+use crate::time::Nanos;
+use crate::wire::take;
 
 /// What is unusual about a span.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -115,27 +87,49 @@ pub struct SpanRecord {
     pub unpolled: Nanos,
     /// The task or thread that drove it.
     pub driver: Driver,
-    /// The thread on which it was last entered.
-    pub thread: u32,
     /// Its hashed primitive fields.
     pub args: Args,
     /// What is unusual about it.
     pub flags: SpanFlags,
 }
 
+/// Packed spans, which a [`SpanDecoder`] unpacks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SpanBlock<'a> {
+    pub(crate) bytes: &'a [u8],
+    /// Version 1 wrote a thread's number after each driver.
+    pub(crate) has_threads: bool,
+}
+
+/// From the bytes of a [`SpanEncoder`].
+impl<'a> From<&'a [u8]> for SpanBlock<'a> {
+    fn from(bytes: &'a [u8]) -> Self {
+        Self { bytes, has_threads: false }
+    }
+}
+
+// The bits of the layout byte.
 const ARG_COUNT: u8 = 0b111;
+/// The span has arguments that were not hashed.
 const UNSEEN: u8 = 1 << 3;
+/// Its driver is not that of the previous span.
 const MOVED: u8 = 1 << 4;
+/// It was not simply entered once for all of its duration.
 const POLLED: u8 = 1 << 5;
+/// One of its flags is set.
 const UNUSUAL: u8 = 1 << 6;
+/// It is a future that lay unpolled before it was dropped.
 const IDLED: u8 = 1 << 7;
 
+/// The last bit of the flags byte. This release never sets it, and skips the bytes that it adds.
+const EXTENDED: u8 = 1 << 7;
+
+/// The fields of the block's previous span, from which deltas count.
 #[derive(Debug, Default)]
 struct Previous {
     id: u64,
     start: u64,
     driver: u64,
-    thread: u32,
 }
 
 #[inline]
@@ -149,17 +143,11 @@ fn undelta(previous: &mut u64, delta: i64) -> u64 {
     *previous
 }
 
-#[inline]
-pub(crate) fn take<'a, T: Deserialize<'a>>(bytes: &mut &'a [u8]) -> Option<T> {
-    let (value, rest) = postcard::take_from_bytes(bytes).ok()?;
-    *bytes = rest;
-    Some(value)
-}
-
 /// More than the longest span takes, and a power of two.
 const WINDOW: usize = 128;
 
-/// Writes what postcard would. Through a vector, packing took as long as the rest of a span.
+/// Writes varints as postcard does, but into a fixed array. That needs no capacity checks, which
+/// with a vector cost as much as all the rest of recording a span.
 struct Window<'a> {
     bytes: &'a mut [u8; WINDOW],
     used: usize,
@@ -188,7 +176,7 @@ impl Window<'_> {
     }
 }
 
-/// Packs spans into a block for [`Record::Spans`](crate::Record::Spans).
+/// Packs spans into the bytes of a [`SpanBlock`].
 #[derive(Debug, Default)]
 pub struct SpanEncoder {
     /// Only the first `used` bytes hold spans.
@@ -210,7 +198,7 @@ impl SpanEncoder {
 
         let duration = span.end - span.start;
         let flags = span.flags.to_byte();
-        let moved = span.driver.0 != previous.driver || span.thread != previous.thread;
+        let moved = span.driver.0 != previous.driver;
         let polled = span.entries != 1 || span.busy != duration;
         let bit = |set: bool, bit: u8| if set { bit } else { 0 };
         out.byte(
@@ -229,9 +217,7 @@ impl SpanEncoder {
         out.unsigned(duration.0);
         out.unsigned((span.start - span.created).0);
         if moved {
-            previous.thread = span.thread;
             out.signed(delta(&mut previous.driver, span.driver.0));
-            out.unsigned(span.thread);
         }
         if polled {
             out.unsigned(span.entries);
@@ -244,7 +230,7 @@ impl SpanEncoder {
         if span.unpolled != Nanos::ZERO {
             out.unsigned(span.unpolled.0);
         }
-        // Copying the unused ones too saves a loop.
+        // Copying all slots, used or not, has a fixed size and so needs no loop.
         let hashes = span.args.padded();
         out.bytes[out.used..][..size_of_val(&hashes)].copy_from_slice(hashes.as_flattened());
         *used += out.used + size_of_val(span.args.hashes());
@@ -272,31 +258,36 @@ impl SpanEncoder {
 /// Unpacks a block. It yields `None` for bytes that are not a span, and then ends.
 #[derive(Debug)]
 pub struct SpanDecoder<'a> {
-    bytes: &'a [u8],
+    block: SpanBlock<'a>,
     previous: Previous,
 }
 
 impl<'a> SpanDecoder<'a> {
     /// Starts at the beginning of a block.
-    pub fn new(bytes: &'a [u8]) -> Self {
-        Self { bytes, previous: Previous::default() }
+    pub fn new(block: SpanBlock<'a>) -> Self {
+        Self { block, previous: Previous::default() }
     }
 
     #[inline]
     fn decode(&mut self) -> Option<SpanRecord> {
-        let Self { bytes, previous } = self;
+        let Self { block: SpanBlock { bytes, has_threads }, previous } = self;
         let (layout, id, to_parent, site): (u8, i64, i64, SiteId) = take(bytes)?;
         let (start, duration, waited): (i64, Nanos, Nanos) = take(bytes)?;
         let id = undelta(&mut previous.id, id);
         let start = Nanos(undelta(&mut previous.start, start));
         if layout & MOVED != 0 {
             undelta(&mut previous.driver, take(bytes)?);
-            previous.thread = take(bytes)?;
+            if *has_threads {
+                take::<u32>(bytes)?;
+            }
         }
         let (entries, idle, other_entries) =
             if layout & POLLED != 0 { take(bytes)? } else { (1, Nanos::ZERO, Nanos::ZERO) };
         let flags = if layout & UNUSUAL != 0 { take(bytes)? } else { 0 };
         let unpolled = if layout & IDLED != 0 { take(bytes)? } else { Nanos::ZERO };
+        if flags & EXTENDED != 0 {
+            take::<&[u8]>(bytes)?;
+        }
         let mut args = Args::default();
         args.unseen = layout & UNSEEN != 0;
         for _ in 0..layout & ARG_COUNT {
@@ -315,7 +306,6 @@ impl<'a> SpanDecoder<'a> {
             longest_entry: duration - idle - other_entries,
             unpolled,
             driver: Driver(previous.driver),
-            thread: previous.thread,
             args,
             flags: SpanFlags::from_byte(flags),
         })
@@ -327,12 +317,12 @@ impl Iterator for SpanDecoder<'_> {
 
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
-        if self.bytes.is_empty() {
+        if self.block.bytes.is_empty() {
             return None;
         }
         let span = self.decode();
         if span.is_none() {
-            self.bytes = &[];
+            self.block.bytes = &[];
         }
         Some(span)
     }

@@ -4,7 +4,7 @@ use smol_str::{SmolStr, StrExt};
 
 use super::shape::{is_id, is_plain_word};
 use super::words::{Place, Verdict, Words, is_common};
-use crate::Args;
+use crate::args::Args;
 
 const MAX_VERB_BYTES: usize = 24;
 const MAX_SEGMENTS: usize = 8;

@@ -18,10 +18,13 @@ use self::name::redact_declared;
 pub use self::sql::Backend;
 use self::sql::RedactedSql;
 pub use self::status::Status;
-pub use self::words::{Clues, FixedWord, Lexicon, Literals, is_common_word, replace_veils};
 use self::words::{Evidence, Verdict, Words};
-use crate::label::is_cache;
-use crate::{ArgHasher, Details, Field, Label, Part, SpanKind};
+pub use self::words::{Lexicon, Literals, is_common_word, replace_veils};
+use crate::args::ArgHasher;
+use crate::clues::Clues;
+use crate::details::Details;
+use crate::field::Field;
+use crate::label::{Label, Part, SpanKind, is_cache};
 
 /// How much of a statement or other field is looked at. The rest is dropped, and shown as `…`.
 pub const MAX_TEXT_BYTES: usize = 256 << 10;

@@ -1,7 +1,7 @@
 //! Whether a span failed, by OpenTelemetry's conventions. A request that its caller got wrong is an
 //! error for the client, and none for the server.
 
-use crate::{Label, Part};
+use crate::label::{Label, Part};
 
 /// gRPC's codes in the order of their numbers.
 const GRPC_CODES: [(&str, Status); 17] = [

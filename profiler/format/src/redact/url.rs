@@ -6,7 +6,8 @@ use smol_str::{SmolStr, SmolStrBuilder, format_smolstr};
 
 use super::shape::{is_evident_value, is_id, is_placeholder, is_plain_word};
 use super::words::{Place, Verdict, Words, is_common};
-use crate::{ArgHasher, Details};
+use crate::args::ArgHasher;
+use crate::details::Details;
 
 pub(super) const METHODS: [&str; 10] =
     ["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS", "CONNECT", "TRACE", "QUERY"];

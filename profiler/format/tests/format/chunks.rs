@@ -2,11 +2,11 @@ use proptest::prelude::*;
 use spanscope_format::*;
 
 fn any_span() -> impl Strategy<Value = SpanRecord> {
-    let ids = (1..u64::MAX, any::<u64>(), any::<u32>(), any::<u32>(), any::<u32>());
+    let ids = (1..u64::MAX, any::<u64>(), any::<u32>(), any::<u32>());
     let times = prop::array::uniform5(0..1u64 << 60);
     let args = prop::collection::vec(any::<[u8; 4]>(), 0..8);
     (ids, times, args, any::<[bool; 6]>()).prop_map(|(ids, times, hashes, bits)| {
-        let (id, parent, site, entries, thread) = ids;
+        let (id, parent, site, entries) = ids;
         let [created, queued, longest, other, idle] = times.map(Nanos);
         let [failed, was_queued, has_gaps, open, running, unseen] = bits;
         let mut args = Args::default();
@@ -24,7 +24,6 @@ fn any_span() -> impl Strategy<Value = SpanRecord> {
             longest_entry: longest,
             unpolled: if running { idle } else { Nanos::ZERO },
             driver: Driver::task(parent % 2),
-            thread: thread % 2,
             args,
             flags: SpanFlags {
                 failed,
@@ -42,7 +41,7 @@ fn any_span() -> impl Strategy<Value = SpanRecord> {
 fn chunk(number: u64) -> Vec<u8> {
     let mut chunk = ChunkWriter::default();
     chunk.push(&Record::Progress(Progress { dropped: number, ..Progress::default() }));
-    chunk.push(&Record::Spans(&[number as u8; 40]));
+    chunk.push(&Record::Spans([number as u8; 40][..].into()));
     chunk.seal()
 }
 
@@ -101,11 +100,15 @@ proptest! {
     fn spans_come_back_as_they_went_in(spans in prop::collection::vec(any_span(), 0..10)) {
         let mut encoder = SpanEncoder::default();
         spans.iter().for_each(|span| encoder.push(span));
-        prop_assert_eq!(SpanDecoder::new(encoder.bytes()).collect::<Option<Vec<_>>>(), Some(spans));
+        let decoded: Option<Vec<_>> = SpanDecoder::new(encoder.bytes().into()).collect();
+        prop_assert_eq!(decoded, Some(spans));
     }
 
     #[test]
-    fn any_bytes_decode_to_spans_that_end_after_they_start(bytes in prop::collection::vec(0..0x90u8, 0..200)) {
-        prop_assert!(SpanDecoder::new(&bytes).flatten().all(|span| span.busy <= span.end - span.start));
+    fn any_bytes_decode_to_spans_that_end_after_they_start(
+        bytes in prop::collection::vec(0..0x90u8, 0..200)
+    ) {
+        let mut spans = SpanDecoder::new(bytes[..].into()).flatten();
+        prop_assert!(spans.all(|span| span.busy <= span.end - span.start));
     }
 }

@@ -3,6 +3,7 @@
 mod chunks;
 mod dialects;
 mod redaction;
+mod versions;
 
 use proptest::test_runner::{Config, RngSeed};
 

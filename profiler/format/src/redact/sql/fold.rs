@@ -3,7 +3,8 @@
 use super::RedactedSql;
 use super::lex::Lexed;
 use super::piece::{Kind, Piece};
-use crate::{ArgHasher, Details};
+use crate::args::ArgHasher;
+use crate::details::Details;
 
 pub(super) fn fold(lexed: &Lexed, hasher: &ArgHasher) -> RedactedSql {
     let mut pieces = lexed.pieces.as_slice();

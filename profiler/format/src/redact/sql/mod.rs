@@ -15,7 +15,8 @@ use smol_str::SmolStr;
 
 pub use self::dialect::Backend;
 use self::piece::{Kind, Piece};
-use crate::{ArgHasher, Details};
+use crate::args::ArgHasher;
+use crate::details::Details;
 
 #[derive(Clone, Debug)]
 pub(super) struct RedactedSql {

@@ -5,75 +5,35 @@
 //! place where few other words do.
 
 use foldhash::{HashMap, HashSet};
-use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use smol_str::{SmolStr, StrExt};
 
 use super::common::{has_form, is_common_word};
 use super::{Place, replace_veils};
+use crate::args::{ArgHash, ArgHasher};
+use crate::clues::{Clues, MIN_IDS, Sighting};
+use crate::imported::{FixedWord, Imported};
+use crate::label::Part;
 use crate::redact::shape::parts;
-use crate::{ArgHash, ArgHasher, Imported, Part};
 
-/// A word must stand beside this many different ids.
-const MIN_IDS: usize = 5;
 /// A place with more unknown words than this holds values, such as first names, which recur too.
 const MAX_ALTERNATIVES: usize = 8;
 /// Words that come after this many stay veiled.
 const MAX_WORDS: usize = 50_000;
 
-/// A word that has been shown to be no value.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[allow(missing_docs)]
-pub struct FixedWord {
-    /// The hash in its veil.
-    pub hash: ArgHash,
-    pub text: SmolStr,
-}
-
-/// What some spans tell of their veiled words. It holds values, so it must stay in memory.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Clues {
-    /// By the word's hash and that of its place.
-    sightings: HashMap<(ArgHash, ArgHash), Sighting>,
-    /// The values of attributes that name a part of the program.
-    declared: HashSet<SmolStr>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-struct Sighting {
-    word: SmolStr,
-    is_suspect: bool,
-    ids: SmallVec<[ArgHash; MIN_IDS]>,
-}
-
-impl Sighting {
-    fn add(&mut self, id: ArgHash) {
-        if self.ids.len() < MIN_IDS && !self.ids.contains(&id) {
-            self.ids.push(id);
-        }
+/// Notes that a word stood in a place, and gives the hash that veils it.
+pub(super) fn note(clues: &mut Clues, word: &str, place: Place<'_>, hasher: &ArgHasher) -> ArgHash {
+    let hash = hasher.text(word);
+    let prefix = hasher.list(&[place.separators, place.prefix[0], place.prefix[1]]);
+    let sighting = clues.sightings.entry((hash, prefix)).or_insert_with(|| Sighting {
+        word: word.into(),
+        is_suspect: place.is_suspect,
+        ids: SmallVec::new(),
+    });
+    if let Some(id) = place.id.filter(|_| !place.is_suspect) {
+        sighting.add_id(hasher.text(id));
     }
-}
-
-impl Clues {
-    pub(super) fn note(&mut self, word: &str, place: Place<'_>, hasher: &ArgHasher) -> ArgHash {
-        let hash = hasher.text(word);
-        let prefix = hasher.list(&[place.separators, place.prefix[0], place.prefix[1]]);
-        let sighting = self.sightings.entry((hash, prefix)).or_insert_with(|| Sighting {
-            word: word.into(),
-            is_suspect: place.is_suspect,
-            ids: SmallVec::new(),
-        });
-        if let Some(id) = place.id.filter(|_| !place.is_suspect) {
-            sighting.add(hasher.text(id));
-        }
-        hash
-    }
-
-    pub(in crate::redact) fn declare(&mut self, name: &str) {
-        if !self.declared.contains(name) {
-            self.declared.insert(name.into());
-        }
-    }
+    hash
 }
 
 /// Gathers the clues of many spans.
@@ -97,7 +57,7 @@ impl Lexicon {
             let is_full = self.sightings.len() >= MAX_WORDS;
             if let Some(known) = self.sightings.get_mut(&key) {
                 let before = known.ids.len();
-                new.ids.iter().for_each(|id| known.add(*id));
+                new.ids.iter().for_each(|id| known.add_id(*id));
                 self.has_news |= known.ids.len() > before;
             } else if !is_full {
                 *self.alternatives.entry(key.1).or_default() += 1;

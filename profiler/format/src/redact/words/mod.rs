@@ -13,10 +13,11 @@ use std::fmt::Debug;
 use smol_str::SmolStr;
 
 pub use self::common::is_common_word;
-pub use self::lexicon::{Clues, FixedWord, Lexicon};
+pub use self::lexicon::Lexicon;
 pub use self::veil::replace_veils;
 use super::shape::parts;
-use crate::{ArgHash, ArgHasher};
+use crate::args::{ArgHash, ArgHasher};
+use crate::clues::Clues;
 
 /// The string literals of the program that is recorded.
 pub trait Literals: Debug + Send {
@@ -84,7 +85,9 @@ impl Words {
                 let is_held = literals.hold(word, place.separators, place.is_expected);
                 if is_held { Verdict::Fixed } else { Verdict::Value }
             }
-            Evidence::Gathered(clues) => Verdict::Veiled(clues.note(word, place, &self.hasher)),
+            Evidence::Gathered(clues) => {
+                Verdict::Veiled(lexicon::note(clues, word, place, &self.hasher))
+            }
         }
     }
 

@@ -2,7 +2,7 @@
 
 use smol_str::{SmolStr, format_smolstr};
 
-use crate::ArgHash;
+use crate::args::ArgHash;
 
 const OPEN: &str = "{~";
 const HEX_DIGITS: usize = 8;
