@@ -11,7 +11,7 @@ use crate::filter::Selection;
 use crate::layer::ProfilerLayer;
 use crate::output::Target;
 use crate::recorder::Recorder;
-use crate::{install, recordings, warn, writer};
+use crate::{identity, install, recordings, warn, writer};
 
 /// The profiler's settings.
 ///
@@ -24,6 +24,7 @@ use crate::{install, recordings, warn, writer};
 #[must_use = "nothing happens until `init`, `init_with` or `build`"]
 pub struct Builder {
     output: Option<PathBuf>,
+    service: Option<String>,
     spans: Option<Targets>,
     fields: FieldPolicy,
     sample: f64,
@@ -35,6 +36,7 @@ impl Default for Builder {
     fn default() -> Self {
         Self {
             output: None,
+            service: None,
             spans: None,
             fields: FieldPolicy::default(),
             sample: 1.0,
@@ -48,6 +50,13 @@ impl Builder {
     /// Records to this file, or to a new file in this folder, unless `SPANSCOPE_OUT` names another.
     pub fn output(mut self, path: impl Into<PathBuf>) -> Self {
         self.output = Some(path.into());
+        self
+    }
+
+    /// Names the service in the capture. The default is `OTEL_SERVICE_NAME`, or else the
+    /// executable's name.
+    pub fn service(mut self, name: impl Into<String>) -> Self {
+        self.service = Some(name.into());
         self
     }
 
@@ -138,6 +147,7 @@ impl Builder {
             let spans = Selection::new(self.spans);
             let recorder = Arc::new(Recorder::new(
                 output.path.clone(),
+                identity::service(self.service),
                 spans,
                 self.fields,
                 self.sample,

@@ -28,6 +28,7 @@ mod fields;
 mod filter;
 mod fork;
 mod gauge;
+mod identity;
 mod install;
 mod labels;
 mod layer;

@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 
 use spanscope_format::file_header;
 
+use crate::identity::MAX_SERVICE_BYTES;
 use crate::signals::write_quietly;
 use crate::warn;
 
 /// Room for the chunk that says why a capture ends.
-const LAST_CHUNK_BYTES: u64 = 128;
+const LAST_CHUNK_BYTES: u64 = 160 + MAX_SERVICE_BYTES as u64;
 
 /// Where the user asked to record.
 pub(crate) struct Target {

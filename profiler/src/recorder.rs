@@ -30,6 +30,7 @@ use crate::thread;
 
 pub(crate) struct Recorder {
     pub path: PathBuf,
+    pub service: String,
     pub selection: Selection,
     pub control: Control,
     pub buffers: Buffers,
@@ -46,6 +47,7 @@ pub(crate) struct Recorder {
 impl Recorder {
     pub fn new(
         path: PathBuf,
+        service: String,
         selection: Selection,
         fields: FieldPolicy,
         sample: f64,
@@ -54,6 +56,7 @@ impl Recorder {
         let clock = Clock::start();
         Self {
             path,
+            service,
             selection,
             control: Control::default(),
             buffers: Buffers::new(max_backlog),

@@ -6,8 +6,8 @@ use std::time::{Duration, SystemTime};
 
 use foldhash::HashSet;
 use spanscope_format::{
-    Backend, Call, ChunkWriter, Details, Ending, Nanos, Notice, Progress, Record, Redactor, Site,
-    SpanFields,
+    Backend, Call, ChunkWriter, Details, Ending, Identity, Nanos, Notice, Progress, Record,
+    Redactor, Site, SpanFields,
 };
 
 use crate::batch::{Batch, Outcome, Owner, TimedCall};
@@ -18,7 +18,7 @@ use crate::output::Output;
 use crate::recorder::Recorder;
 use crate::runtimes::Sampler;
 use crate::stacks::Symbols;
-use crate::{fork, gauge, process, signals, warn};
+use crate::{fork, gauge, identity, process, signals, warn};
 
 const SAMPLE_INTERVAL: Nanos = Nanos::millis(25);
 /// With `ANNOUNCE_AFTER`, this keeps the file within half a second of the process.
@@ -31,6 +31,10 @@ pub(crate) fn spawn(recorder: Arc<Recorder>, output: Output) -> io::Result<()> {
     let mut writer = Writer {
         redactor: Redactor::new(recorder.hasher.clone()).with_literals(OwnLiterals::default()),
         progress: Progress { origin, ..Progress::default() },
+        identity: Identity {
+            service: recorder.service.clone(),
+            instance: identity::new_instance(),
+        },
         recorder,
         output,
         batches: Vec::new(),
@@ -52,6 +56,7 @@ struct Writer {
     output: Output,
     redactor: Redactor,
     progress: Progress,
+    identity: Identity,
     batches: Vec<Batch>,
     samples: Vec<Record<'static>>,
     notices: Notices,
@@ -137,6 +142,7 @@ impl Writer {
     fn encode(&mut self, batches: &[Batch], ending: Option<Ending>) -> Vec<u8> {
         let mut chunk = ChunkWriter::default();
         chunk.push(&Record::Progress(self.progress.clone()));
+        chunk.push(&Record::Identity(self.identity.clone()));
         let mut defined = HashSet::default();
         let mut labels = Labels::default();
         for batch in batches {

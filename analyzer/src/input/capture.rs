@@ -166,7 +166,7 @@ impl Capture {
             Record::Notice(notice) => self.losses.notices.push(notice),
             Record::End(ending) => self.losses.ending = Some(ending),
             Record::Sampling(chance) => self.sampling = Some(chance),
-            Record::Follows { .. } => {}
+            Record::Follows { .. } | Record::Identity(_) => {}
         }
         Some(())
     }

@@ -29,6 +29,7 @@ const CALLER: u32 = 12;
 pub(crate) const IMPORTED: u32 = 13;
 const WORDS: u32 = 14;
 const SAMPLING: u32 = 15;
+const IDENTITY: u32 = 16;
 
 /// A record that was read.
 pub(crate) enum Decoded<'a> {
@@ -74,6 +75,7 @@ pub(crate) fn write(record: &Record<'_>, out: &mut Vec<u8>) {
         }
         Record::Words(words) => put(out, &(WORDS, words)),
         Record::Sampling(chance) => put(out, &(SAMPLING, chance)),
+        Record::Identity(identity) => put(out, &(IDENTITY, identity)),
     });
 }
 
@@ -115,6 +117,7 @@ pub(crate) fn read_body<'a>(
         IMPORTED => Record::Imported(read_imported(body, read_details)?),
         WORDS => Record::Words(take(body)?),
         SAMPLING => Record::Sampling(take(body)?),
+        IDENTITY => Record::Identity(take(body)?),
         _ => return Some(Decoded::Unknown),
     }))
 }

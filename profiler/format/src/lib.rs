@@ -29,8 +29,8 @@ pub use ids::{Driver, LabelIndex, SiteId, SpanId, StackId};
 pub use imported::{FixedWord, Imported, ImportedSite, ImportedSpan};
 pub use label::{Label, Part, Protocol, SpanKind};
 pub use record::{
-    Call, Caller, Ending, GaugeSample, LONG_LIVED, Notice, ProcessSample, Progress, Record,
-    RuntimeSample, Site, SpanFields,
+    Call, Caller, Ending, GaugeSample, Identity, LONG_LIVED, Notice, ProcessSample, Progress,
+    Record, RuntimeSample, Site, SpanFields,
 };
 pub use redact::{
     Backend, Lexicon, Literals, MAX_TEXT_BYTES, Redactor, Status, is_common_word, replace_veils,

@@ -23,6 +23,9 @@ pub const LONG_LIVED: Nanos = Nanos::millis(1_000);
 pub enum Record<'a> {
     /// The first record of every chunk.
     Progress(Progress),
+    /// The second record of every chunk that the recorder writes. Captures in version 1 have none,
+    /// and neither have those of `listen`, whose spans each name their service.
+    Identity(Identity),
     /// Defines a call site, before the chunk's first span that uses it.
     Site(Site<'a>),
     /// Defines the chunk's next [`LabelIndex`], counting from 0.
@@ -73,6 +76,15 @@ pub struct Progress {
     pub dropped: u64,
     /// Spans and calls left out by sampling.
     pub sampled_out: u64,
+}
+
+/// The process that a capture was recorded in.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Identity {
+    /// The name that all processes of one program share.
+    pub service: String,
+    /// Differs for every recording, a forked child's included. It holds nothing of the user's.
+    pub instance: String,
 }
 
 /// Where a span is written in the code.

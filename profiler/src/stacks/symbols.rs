@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 use spanscope_format::{Caller, StackId, is_own_code};
 
+use crate::identity::program_name;
 use crate::signals::spawn_thread;
 
 /// Debug information is dropped from memory after this long without work.
@@ -59,8 +60,7 @@ impl Symbols {
 }
 
 fn serve(stacks: &Receiver<Stack>, callers: &Sender<Option<Caller>>) {
-    let program = std::env::current_exe().unwrap_or_default();
-    let own_crate = program.file_stem().unwrap_or_default().to_string_lossy().replace('-', "_");
+    let own_crate = program_name().unwrap_or_default().replace('-', "_");
     let mut known = HashMap::default();
     loop {
         match stacks.recv_timeout(IDLE) {

@@ -184,6 +184,7 @@ fn every_record_comes_back_as_it_went_in() {
     records.extend([
         Record::Words(vec![FixedWord { hash: ArgHash(*b"abcd"), text: "lamps".into() }]),
         Record::Sampling(0.25),
+        Record::Identity(Identity { service: "shop".into(), instance: "7-1a2b".into() }),
     ]);
     check(&[file_header(), chunk_of(&records)].concat(), &[&records]);
 }
