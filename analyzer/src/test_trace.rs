@@ -3,7 +3,7 @@
 use std::num::NonZeroU64;
 
 use proptest::test_runner::{Config, RngSeed};
-use spanscope_format::{Backend, Driver, Field, Nanos, Redactor};
+use spanscope_format::{Backend, Field, Nanos, Redactor, Runner};
 
 use crate::model::{Clocked, Linked, Span, State};
 use crate::report::{Frame, Rule};
@@ -112,7 +112,7 @@ impl Node {
     /// A task entered it so often, and was busy only in the longest entry.
     pub fn polled(mut self, task: u64, entries: u32, longest: u64) -> Self {
         (self.span.runner, self.span.entries, self.span.longest_entry) =
-            (Driver::task(task), entries, Nanos::millis(longest));
+            (Runner::task(task), entries, Nanos::millis(longest));
         self.busy(longest)
     }
 
@@ -129,7 +129,7 @@ impl Node {
 
     /// As SQLite reports it: from the thread of a connection.
     pub fn on_connection(mut self, number: u64) -> Self {
-        self.span.runner = Driver::thread(number as u32);
+        self.span.runner = Runner::thread(number as u32);
         self.timed_by_driver()
     }
 

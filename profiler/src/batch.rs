@@ -1,6 +1,6 @@
 //! The records of one thread, on their way to the writer.
 
-use spanscope_format::{Backend, Driver, Field, Nanos, SiteId, SpanId, StackId};
+use spanscope_format::{Backend, Field, Nanos, Runner, SiteId, SpanId, StackId};
 
 use crate::texts::FieldTexts;
 
@@ -17,7 +17,7 @@ pub(crate) enum Owner {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct TimedCall {
     pub parent: Option<SpanId>,
-    pub driver: Driver,
+    pub runner: Runner,
     pub start: Nanos,
     pub duration: Nanos,
     /// Without it, it is a wait.

@@ -7,7 +7,7 @@ use std::cell::RefCell;
 use std::mem::ManuallyDrop;
 
 use smallvec::SmallVec;
-use spanscope_format::{Driver, Nanos};
+use spanscope_format::{Nanos, Runner};
 
 use crate::open_span::Audience;
 use crate::placement::Nearest;
@@ -23,7 +23,7 @@ pub(crate) struct Visit {
     pub key: u64,
     /// The parent of what begins during this visit.
     pub nearest: Nearest,
-    pub driver: Driver,
+    pub runner: Runner,
     pub since: Nanos,
     /// An address on the thread's call stack at the entry.
     pub stack_address: usize,
@@ -73,11 +73,11 @@ impl Entered {
 
     /// The innermost visit. One that another task left behind when it yielded does not count.
     #[inline(always)]
-    pub fn current(&self, owner: Owner, driver: Driver) -> Option<&Visit> {
+    pub fn current(&self, owner: Owner, runner: Runner) -> Option<&Visit> {
         self.visits.iter().rev().find(|visit| {
             visit.owner == owner
                 && !visit.is_repeat
-                && (visit.driver == driver || !visit.driver.is_task())
+                && (visit.runner == runner || !visit.runner.is_task())
         })
     }
 

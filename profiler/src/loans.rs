@@ -4,7 +4,7 @@
 //! span that only the profiler has, the host's nearest span is handed out instead. So that span
 //! remembers on whose behalf it was last handed out.
 
-use spanscope_format::Driver;
+use spanscope_format::Runner;
 use tracing::span::Id;
 
 use crate::entered::{Entered, Owner};
@@ -26,7 +26,7 @@ impl Recorder {
     pub fn lend(&self, handed_out: &Id) {
         let (owner, key) = (Owner::of(self), handed_out.into_u64());
         Entered::with(|entered| {
-            let current = entered.current(owner, thread::driver()).map(|visit| visit.nearest);
+            let current = entered.current(owner, thread::runner()).map(|visit| visit.nearest);
             let Some(Nearest::Span(lender)) = current else { return };
             self.open.update(key, |span| match &mut span.loan {
                 Some(loan) => {
@@ -44,10 +44,10 @@ impl Recorder {
     /// The span whose command this thread is about to run, if it is SQLite's and there is no doubt.
     /// The caller must release that span.
     #[cold]
-    pub fn claim_loan(&self, loan: Loan, driver: Driver) -> Option<Link> {
+    pub fn claim_loan(&self, loan: Loan, runner: Runner) -> Option<Link> {
         let is_open = |link: Link| self.open.update(link.key, |it| it.id == link.id) == Some(true);
         let Loan { lender, rival } = loan;
-        let is_certain = !driver.is_task()
+        let is_certain = !runner.is_task()
             && sqlx::is_sqlite_thread()
             && is_open(lender)
             && rival.is_none_or(|rival| rival.id == lender.id || !is_open(rival));

@@ -1,6 +1,6 @@
 //! A span between its creation and its close.
 
-use spanscope_format::{Args, Driver, Nanos, SiteId, SpanFlags, SpanId, SpanRecord};
+use spanscope_format::{Args, Nanos, Runner, SiteId, SpanFlags, SpanId, SpanRecord};
 
 use crate::admission::Admission;
 use crate::loans::Loan;
@@ -47,7 +47,7 @@ pub(crate) struct OpenSpan {
     pub parent: Option<SpanId>,
     /// The span that it was made in, and holds.
     pub held: Option<Link>,
-    pub creator: Driver,
+    pub creator: Runner,
     pub args: Args,
     pub source: Source,
     /// The latest entry or exit that the file knows of, or `Nanos::MAX`.
@@ -87,7 +87,7 @@ impl OpenSpan {
             entries: stay.entries,
             longest_entry: stay.longest,
             unpolled: if open { Nanos::ZERO } else { stay.unpolled() },
-            driver: stay.driver,
+            runner: stay.runner,
             args: self.args,
             flags: SpanFlags {
                 failed: self.failed,
@@ -97,7 +97,7 @@ impl OpenSpan {
                 open,
                 running: open && stay.depth > 0,
                 suspended: !stay.is_prompt
-                    && (stay.entries > 1 || open && stay.entries == 1 && stay.driver.is_task()),
+                    && (stay.entries > 1 || open && stay.entries == 1 && stay.runner.is_task()),
             },
         }
     }

@@ -1,6 +1,6 @@
 //! Finds the parent of a new span or call, and whether it is recorded.
 
-use spanscope_format::{Driver, Nanos, SiteId, SpanId};
+use spanscope_format::{Nanos, Runner, SiteId, SpanId};
 use tracing::span::Id;
 
 use crate::admission::{self, Admission, Newcomer, Parent};
@@ -56,9 +56,9 @@ impl Place {
 impl Recorder {
     /// The span around what this thread is doing.
     #[inline(always)]
-    pub fn current(&self, driver: Driver) -> Nearest {
+    pub fn current(&self, runner: Runner) -> Nearest {
         Entered::with(|entered| {
-            entered.current(Owner::of(self), driver).map_or(Nearest::None, |visit| visit.nearest)
+            entered.current(Owner::of(self), runner).map_or(Nearest::None, |visit| visit.nearest)
         })
     }
 
@@ -69,7 +69,7 @@ impl Recorder {
             Some(key) => {
                 self.open.update(key, |span| span.nearest(key)).unwrap_or_else(|| self.missing())
             }
-            None if is_contextual => self.current(thread::driver()),
+            None if is_contextual => self.current(thread::runner()),
             None => Nearest::None,
         }
     }
@@ -82,7 +82,7 @@ impl Recorder {
     }
 
     #[inline(always)]
-    pub fn place(&self, newcomer: Newcomer, creator: Driver, now: Nanos, near: Nearest) -> Place {
+    pub fn place(&self, newcomer: Newcomer, creator: Runner, now: Nanos, near: Nearest) -> Place {
         let pressure = self.buffers.pressure();
         let admit = |parent| admission::admit(newcomer, parent, pressure, self.sample);
         let serves = newcomer == Newcomer::ServerSpan;

@@ -90,8 +90,8 @@ impl Recorder {
 
     /// The innermost span that this thread is in.
     pub fn current_span(&self) -> Option<(Id, Source)> {
-        let (owner, driver) = (entered::Owner::of(self), thread::driver());
-        let key = Entered::with(|entered| Some(entered.current(owner, driver)?.key))?;
+        let (owner, runner) = (entered::Owner::of(self), thread::runner());
+        let key = Entered::with(|entered| Some(entered.current(owner, runner)?.key))?;
         // Its guard may have moved to another thread, and ended there.
         let source =
             self.open.update(key, |span| span.stays.is_entered().then_some(span.source))??;
@@ -120,7 +120,7 @@ impl Recorder {
         let serves = looks == Looks::Server;
         let newcomer = if serves { Newcomer::ServerSpan } else { Newcomer::Span };
 
-        let (created, creator, minted) = (self.now(), thread::driver(), thread::mint_span_id());
+        let (created, creator, minted) = (self.now(), thread::runner(), thread::mint_span_id());
         let place = match nearest {
             _ if is_timed => self.place(newcomer, creator, created, nearest),
             // Left out of the table, it passes the loss on to its children.
@@ -269,7 +269,7 @@ impl Recorder {
         let mut reader = StatementReader::new(&mut texts);
         event.record(&mut reader);
         let Some(elapsed) = reader.elapsed else { return };
-        let backend = sqlx::backend(thread::driver().is_task());
+        let backend = sqlx::backend(thread::runner().is_task());
         let outcome = Outcome {
             rows: Some(reader.rows()),
             backend,
@@ -296,10 +296,10 @@ impl Recorder {
         texts: &FieldTexts,
         nearest: Nearest,
     ) {
-        let driver = thread::driver();
-        let place = self.place(Newcomer::Call, driver, end, nearest);
+        let runner = thread::runner();
+        let place = self.place(Newcomer::Call, runner, end, nearest);
         let (parent, start) = (place.parent, end - duration);
-        let call = TimedCall { parent, driver, start, duration: end - start, outcome };
+        let call = TimedCall { parent, runner, start, duration: end - start, outcome };
         self.wake(match place.admission {
             // A wait means nothing without the span that waited.
             Admission::Recorded if outcome.is_none() && parent.is_none() => Wake::InItsTime,

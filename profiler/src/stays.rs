@@ -1,11 +1,11 @@
 //! Who entered a span and for how long, and from that, when it started and ended.
 //!
 //! ```text
-//! request task   ██──────██───█            the span ends here, at its driver's last exit,
+//! request task   ██──────██───█            the span ends here, at its runner's last exit,
 //! spawned task        █───────────██────█  and not here, where it closes
 //! ```
 
-use spanscope_format::{Driver, Nanos};
+use spanscope_format::{Nanos, Runner};
 
 const PROMPT: Nanos = Nanos::micros(50);
 
@@ -15,18 +15,18 @@ const LONGEST_DROP: Nanos = Nanos::millis(1);
 /// The circumstances of one entry.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Arrival {
-    pub driver: Driver,
+    pub runner: Runner,
     pub now: Nanos,
     /// How far the call stack has grown since the enclosing span was entered. Every poll of a future
     /// comes through the same functions, and its drop comes through others.
     pub reach: u32,
 }
 
-/// The entries of one driver. What an entry or exit touches comes first.
+/// The entries of one runner. What an entry or exit touches comes first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(C)]
 pub(crate) struct Stay {
-    pub driver: Driver,
+    pub runner: Runner,
     /// The last entry if it has not been left, and otherwise the last exit.
     pub last: Nanos,
     pub busy: Nanos,
@@ -41,7 +41,7 @@ pub(crate) struct Stay {
     pub is_prompt: bool,
     /// The last entry came from another place than the one before, and was brief.
     is_like_drop: bool,
-    /// Another driver has entered the span too.
+    /// Another runner has entered the span too.
     has_company: bool,
     had_children: bool,
     pub first_entry: Nanos,
@@ -49,14 +49,14 @@ pub(crate) struct Stay {
 
 impl Stay {
     /// Stands for a span that nobody has entered.
-    pub fn vacant(creator: Driver, created: Nanos, now: Nanos) -> Self {
-        Self { driver: creator, first_entry: created, last: now, ..Self::default() }
+    pub fn vacant(creator: Runner, created: Nanos, now: Nanos) -> Self {
+        Self { runner: creator, first_entry: created, last: now, ..Self::default() }
     }
 
     #[inline(always)]
-    fn enter(&mut self, Arrival { driver, now, reach }: Arrival) {
+    fn enter(&mut self, Arrival { runner, now, reach }: Arrival) {
         if self.entries == 0 {
-            (self.driver, self.first_entry) = (driver, now);
+            (self.runner, self.first_entry) = (runner, now);
         }
         if self.depth == 0 {
             self.is_prompt = self.entries > 0 && now - self.last < PROMPT;
@@ -111,7 +111,7 @@ impl Stay {
     }
 }
 
-/// The first to enter a span usually drives it. The second is watched too, because only the span's
+/// The first to enter a span usually runs it. The second is watched too, because only the span's
 /// whole life shows whether it took over or merely borrowed the span.
 #[derive(Debug)]
 #[repr(C)]
@@ -129,7 +129,7 @@ struct Second {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Entry {
-    /// By the span's only driver, from outside it.
+    /// By the span's only runner, from outside it.
     Plain,
     Other,
 }
@@ -138,7 +138,7 @@ impl Stays {
     /// A derived `Default` would be put together on the stack, and copying that stalls the processor.
     pub const NONE: Self = Self {
         first: Stay {
-            driver: Driver::thread(0),
+            runner: Runner::thread(0),
             last: Nanos::ZERO,
             busy: Nanos::ZERO,
             longest: Nanos::ZERO,
@@ -157,8 +157,8 @@ impl Stays {
 
     #[inline(always)]
     pub fn enter(&mut self, arrival: Arrival) -> Entry {
-        let (first, driver) = (&mut self.first, arrival.driver);
-        if first.depth == 0 && !first.has_company && (first.driver == driver || first.entries == 0)
+        let (first, runner) = (&mut self.first, arrival.runner);
+        if first.depth == 0 && !first.has_company && (first.runner == runner || first.entries == 0)
         {
             first.enter(arrival);
             return Entry::Plain;
@@ -169,44 +169,44 @@ impl Stays {
 
     #[cold]
     fn enter_again(&mut self, arrival: Arrival) {
-        let (first, driver) = (&mut self.first, arrival.driver);
-        if first.driver == driver {
+        let (first, runner) = (&mut self.first, arrival.runner);
+        if first.runner == runner {
             self.second.iter_mut().for_each(|second| second.overlapped |= second.stay.depth > 0);
             return first.enter(arrival);
         }
         first.has_company = true;
         let second = self.second.get_or_insert_default();
-        if second.stay.entries == 0 || second.stay.driver == as_second(driver) {
+        if second.stay.entries == 0 || second.stay.runner == as_second(runner) {
             second.overlapped |= first.depth > 0;
-            second.stay.enter(Arrival { driver: as_second(driver), ..arrival });
+            second.stay.enter(Arrival { runner: as_second(runner), ..arrival });
         }
     }
 
-    /// `driver` is asked only if more than one has entered.
+    /// `runner` is asked only if more than one has entered.
     #[inline(always)]
-    pub fn exit(&mut self, driver: impl FnOnce() -> Driver, now: Nanos) {
+    pub fn exit(&mut self, runner: impl FnOnce() -> Runner, now: Nanos) {
         if self.first.has_company {
-            self.exit_in_company(driver, now);
+            self.exit_in_company(runner, now);
         } else {
             self.first.exit(now);
         }
     }
 
     #[cold]
-    fn exit_in_company(&mut self, driver: impl FnOnce() -> Driver, now: Nanos) {
-        let driver = driver();
-        if self.first.driver == driver {
+    fn exit_in_company(&mut self, runner: impl FnOnce() -> Runner, now: Nanos) {
+        let runner = runner();
+        if self.first.runner == runner {
             self.first.exit(now);
         } else if let Some(second) = &mut self.second
-            && second.stay.driver == as_second(driver)
+            && second.stay.runner == as_second(runner)
         {
             second.stay.exit(now);
         }
     }
 
     #[inline]
-    pub fn note_child(&mut self, creator: Driver) {
-        self.first.had_children |= self.first.entries > 0 && self.first.driver == creator;
+    pub fn note_child(&mut self, creator: Runner) {
+        self.first.had_children |= self.first.entries > 0 && self.first.runner == creator;
     }
 
     pub fn is_entered(&self) -> bool {
@@ -220,11 +220,11 @@ impl Stays {
 
     /// Whether the span waited for another task or thread to pick it up.
     #[inline]
-    pub fn was_queued(&self, creator: Driver) -> bool {
-        self.first.entries > 0 && self.first.driver != creator
+    pub fn was_queued(&self, creator: Runner) -> bool {
+        self.first.entries > 0 && self.first.runner != creator
     }
 
-    /// What [`Self::resolve`] gives, if one driver has entered the span and left it.
+    /// What [`Self::resolve`] gives, if one runner has entered the span and left it.
     #[inline]
     pub fn plain(&self) -> Option<&Stay> {
         let first = &self.first;
@@ -233,7 +233,7 @@ impl Stays {
 
     /// The entries that make up the span's time, if it was entered. One that is still going on
     /// counts until `now`.
-    pub fn resolve(&self, creator: Driver, now: Nanos) -> Option<Stay> {
+    pub fn resolve(&self, creator: Runner, now: Nanos) -> Option<Stay> {
         let settled = |mut stay: Stay| {
             if stay.depth > 0 {
                 stay.count_until(now);
@@ -251,49 +251,49 @@ impl Stays {
 }
 
 impl Second {
-    fn shares_the_work(&self, first: &Stay, creator: Driver) -> bool {
-        if self.stay.driver.is_task() {
+    fn shares_the_work(&self, first: &Stay, creator: Runner) -> bool {
+        if self.stay.runner.is_task() {
             // A server enters the span once to call its service, and spawns the future. A future
             // that was polled here would have been entered again when it was dropped.
             first.entries == 1 && !first.had_children
-        } else if first.driver.is_task() {
+        } else if first.runner.is_task() {
             // A helper thread, such as SQLite's.
             false
         } else {
             // A thread pool was handed the span, or an executor without task ids moves its future.
-            first.driver != creator || !self.overlapped && self.stay.entries > 1
+            first.runner != creator || !self.overlapped && self.stay.entries > 1
         }
     }
 }
 
 #[inline]
-fn as_second(driver: Driver) -> Driver {
-    if driver.is_task() { driver } else { Driver::default() }
+fn as_second(runner: Runner) -> Runner {
+    if runner.is_task() { runner } else { Runner::default() }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    const TASK: Driver = Driver::task(1);
-    const OTHER_TASK: Driver = Driver::task(2);
-    const THREAD: Driver = Driver::thread(1);
-    const WORKER: Driver = Driver::thread(2);
-    const OTHER_WORKER: Driver = Driver::thread(3);
+    const TASK: Runner = Runner::task(1);
+    const OTHER_TASK: Runner = Runner::task(2);
+    const THREAD: Runner = Runner::thread(1);
+    const WORKER: Runner = Runner::thread(2);
+    const OTHER_WORKER: Runner = Runner::thread(3);
 
-    /// Plays `(driver, enter, exit)` in time order, and gives `(start, end, busy)`.
-    fn timing(creator: Driver, had_child: bool, visits: &[(Driver, u64, u64)]) -> (u64, u64, u64) {
+    /// Plays `(runner, enter, exit)` in time order, and gives `(start, end, busy)`.
+    fn timing(creator: Runner, had_child: bool, visits: &[(Runner, u64, u64)]) -> (u64, u64, u64) {
         let mut steps: Vec<_> = visits
             .iter()
-            .flat_map(|&(driver, enter, exit)| [(enter, true, driver), (exit, false, driver)])
+            .flat_map(|&(runner, enter, exit)| [(enter, true, runner), (exit, false, runner)])
             .collect();
         steps.sort();
         let mut stays = Stays::NONE;
-        for (at, enters, driver) in steps {
+        for (at, enters, runner) in steps {
             if enters {
-                stays.enter(Arrival { driver, now: Nanos(at), reach: 0 });
+                stays.enter(Arrival { runner, now: Nanos(at), reach: 0 });
             } else {
-                stays.exit(|| driver, Nanos(at));
+                stays.exit(|| runner, Nanos(at));
             }
             if had_child {
                 stays.note_child(creator);

@@ -6,7 +6,7 @@ use std::hash::{Hash, Hasher};
 use std::num::NonZeroU64;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
-use spanscope_format::{Driver, Nanos, SpanId};
+use spanscope_format::{Nanos, Runner, SpanId};
 
 /// Threads take ids in blocks, so that they seldom touch the shared counter.
 const ID_BLOCK: u64 = 1024;
@@ -37,10 +37,10 @@ fn meet() -> u32 {
 
 /// The running tokio task, or else this thread.
 #[inline]
-pub(crate) fn driver() -> Driver {
+pub(crate) fn runner() -> Runner {
     match tokio::task::try_id() {
-        Some(task) => Driver::task(number_in(task)),
-        None => Driver::thread(number()),
+        Some(task) => Runner::task(number_in(task)),
+        None => Runner::thread(number()),
     }
 }
 

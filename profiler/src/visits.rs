@@ -1,7 +1,7 @@
 //! What happens when a span is entered and left: it is timed, it becomes the thread's current span,
 //! and a panic or a misused guard is noticed.
 
-use spanscope_format::{Driver, Nanos};
+use spanscope_format::{Nanos, Runner};
 use tracing::span::Id;
 
 use crate::entered::{Entered, Owner, Visit};
@@ -18,7 +18,7 @@ impl Recorder {
     /// Says who has the span. `audience` is asked only of a span that the table had no room for.
     #[inline]
     pub fn enter(&self, id: &Id, audience: impl FnOnce() -> Audience) -> Audience {
-        let driver = thread::driver();
+        let runner = thread::runner();
         let (owner, key) = (Owner::of(self), id.into_u64());
         let stack_address = std::ptr::from_ref(&key).addr();
         let innermost = Entered::with(|entered| {
@@ -33,19 +33,19 @@ impl Recorder {
 
         let found = self.open.update(key, |span| {
             let now = self.now();
-            let entry = span.stays.enter(Arrival { driver, now, reach });
+            let entry = span.stays.enter(Arrival { runner, now, reach });
             let loan = span.loan.as_deref().copied();
             (entry, now, span.nearest(key), span.audience, loan)
         });
         let (entry, now, nearest, audience, loan) =
             found.unwrap_or_else(|| (Entry::Other, self.now(), self.missing(), audience(), None));
-        let lender = loan.and_then(|loan| self.claim_loan(loan, driver));
+        let lender = loan.and_then(|loan| self.claim_loan(loan, runner));
         Entered::with(|entered| {
             let visit = Visit {
                 owner,
                 key,
                 nearest: lender.map_or(nearest, Nearest::Span),
-                driver,
+                runner,
                 since: now,
                 stack_address,
                 outlasted: 0,
@@ -74,12 +74,12 @@ impl Recorder {
         });
         let is_unwinding = visit.is_some_and(|it| !it.began_in_panic) && std::thread::panicking();
         let audience = self.open.update(key, |span| {
-            span.stays.exit(thread::driver, self.now());
+            span.stays.exit(thread::runner, self.now());
             if is_unwinding {
                 span.mark_failed();
             }
             // A task changes its thread only at an await.
-            if visit.is_none() && thread::driver().is_task() {
+            if visit.is_none() && thread::runner().is_task() {
                 span.mark_held_across_await();
             }
             span.audience
@@ -95,9 +95,9 @@ impl Recorder {
     #[cold]
     fn judge_disorder(&self, left: &Visit, inner: &mut [Visit]) {
         let Some(next) = inner.iter_mut().find(|visit| visit.owner == left.owner) else { return };
-        let ran_meanwhile = |driver: Driver| driver != left.driver && driver.is_task();
+        let ran_meanwhile = |runner: Runner| runner != left.runner && runner.is_task();
         let in_runtime = || tokio::runtime::Handle::try_current().is_ok();
-        if ran_meanwhile(next.driver) {
+        if ran_meanwhile(next.runner) {
             self.blame_guard(next.key);
         } else if self.now() - next.since > HANDOVER && in_runtime() {
             // Futures of one task take turns, as under `join_all`.

@@ -92,7 +92,7 @@ impl<F: Future> Future for Scheduled<F> {
         if let Some(delay) = woken.map(|woken| woken.elapsed()).filter(|delay| *delay >= MIN_DELAY)
         {
             Recorder::with_current(|recorder| {
-                let nearest = recorder.current(thread::driver());
+                let nearest = recorder.current(thread::runner());
                 recorder.wait(Field::Scheduling, "task", delay.into(), nearest)
             });
         }

@@ -198,9 +198,9 @@ impl Writer {
                             .for_each(|is_slow| self.notices.note_statement(is_slow));
                         details.merge(Details { failed, rows, bytes, batch, ..Details::default() });
                     }
-                    let (parent, driver, start, duration) =
-                        (call.parent, call.driver, call.start, call.duration);
-                    Record::Call(Call { parent, driver, start, duration, label, details })
+                    let (parent, runner, start, duration) =
+                        (call.parent, call.runner, call.start, call.duration);
+                    Record::Call(Call { parent, runner, start, duration, label, details })
                 }
             });
         }

@@ -197,7 +197,7 @@ impl Capture {
                 _ if record.flags.held_across_await => Clocked::Imported,
                 _ => Clocked::Entered,
             },
-            runner: record.driver,
+            runner: record.runner,
             facts: Facts { args: record.args, failed: record.flags.failed, ..Facts::default() },
             has_gaps: record.flags.has_gaps,
             ..Span::default()
@@ -221,7 +221,7 @@ impl Capture {
             start,
             end: start + call.duration,
             clocked: Clocked::ByDriver { crowded: false },
-            runner: call.driver,
+            runner: call.runner,
             ..Span::default()
         };
         self.records += 1;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use spanscope_format::{Args, Details, Driver, Nanos, StackId};
+use spanscope_format::{Args, Details, Nanos, Runner, StackId};
 
 use super::{Facts, FrameId, ProcessId, Resolution};
 use crate::text::printable;
@@ -54,7 +54,7 @@ pub(crate) struct Span {
     pub held_across_await: bool,
     pub clocked: Clocked,
     /// The task or thread that ran it.
-    pub runner: Driver,
+    pub runner: Runner,
     pub facts: Facts,
     pub stack: Option<Stack>,
     /// The number of the table that it reads, if that is one of many.
@@ -124,7 +124,7 @@ impl Span {
 
     /// The connection that ran a statement. SQLite shows it, by reporting from the connection's
     /// own thread.
-    pub fn connection(&self) -> Option<Driver> {
+    pub fn connection(&self) -> Option<Runner> {
         Some(self.runner).filter(|driver| self.is_timed_by_driver() && !driver.is_task())
     }
 

@@ -6,7 +6,7 @@
 
 use std::collections::BTreeMap;
 
-use spanscope_format::{Driver, Nanos};
+use spanscope_format::{Nanos, Runner};
 
 use super::candidate::Candidate;
 use super::{Observed, TRIP};
@@ -26,7 +26,7 @@ const ITEM_WORDS: &[&str] = &["entry", "event", "item", "message", "record", "ro
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Job {
     process: ProcessId,
-    runner: Driver,
+    runner: Runner,
     start: Nanos,
     end: Nanos,
     /// How much later it may have been, by a coarse clock.
@@ -89,7 +89,7 @@ impl Jobs {
         if jobs.chunk_by(|a, b| (a.process, a.runner) == (b.process, b.runner)).count() * 2
             > jobs.len()
         {
-            jobs.iter_mut().for_each(|job| job.runner = Driver::default());
+            jobs.iter_mut().for_each(|job| job.runner = Runner::default());
             jobs.sort_unstable();
         }
         let periods = jobs.windows(2).filter_map(|pair| {

@@ -1,6 +1,6 @@
 //! Groups calls that have no span around them, so that a job without spans still gets findings.
 
-use spanscope_format::{Driver, Nanos};
+use spanscope_format::{Nanos, Runner};
 
 use super::forest::Forest;
 
@@ -15,7 +15,7 @@ const LATENESS: Nanos = Nanos::millis(1_000);
 pub(super) fn bursts(forest: &Forest, mut calls: Vec<usize>) -> Vec<Vec<usize>> {
     let span = |at: &usize| &forest.spans[*at].span;
     // SQLite reports from one thread per connection, which says nothing of the caller.
-    let task = |at: &usize| Some(span(at).runner).filter(|driver| Driver::is_task(*driver));
+    let task = |at: &usize| Some(span(at).runner).filter(|driver| Runner::is_task(*driver));
     calls.sort_by_key(|at| (task(at), span(at).start));
     let continues = |earlier: &usize, later: &usize| {
         let pause = span(later).start - span(earlier).end;

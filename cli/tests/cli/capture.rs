@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::num::NonZeroU64;
 
 use spanscope_format::{
-    ArgHasher, Args, Backend, ChunkWriter, Driver, Ending, Field, LabelIndex, Nanos, Progress,
-    Record, Redactor, RuntimeSample, Site, SiteId, SpanEncoder, SpanFields, SpanFlags, SpanId,
+    ArgHasher, Args, Backend, ChunkWriter, Ending, Field, LabelIndex, Nanos, Progress, Record,
+    Redactor, Runner, RuntimeSample, Site, SiteId, SpanEncoder, SpanFields, SpanFlags, SpanId,
     SpanRecord, file_header,
 };
 
@@ -32,7 +32,7 @@ pub fn span(name: &'static str, start: u64, end: u64) -> Span {
         unpolled: Nanos::ZERO,
         entries: 3,
         longest_entry: Nanos::micros(1),
-        driver: Driver::task(1),
+        runner: Runner::task(1),
         args: Args::default(),
         flags: SpanFlags::default(),
     };

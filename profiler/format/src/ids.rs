@@ -24,9 +24,9 @@ pub struct LabelIndex(pub u32);
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
-pub struct Driver(pub(crate) u64);
+pub struct Runner(pub(crate) u64);
 
-impl Driver {
+impl Runner {
     /// The task with this id.
     #[inline]
     pub const fn task(id: u64) -> Self {

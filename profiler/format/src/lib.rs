@@ -25,7 +25,7 @@ pub use chunk::{Chunk, ChunkReader, ChunkWriter, MAGIC, ReadError, VERSION, file
 pub use clues::Clues;
 pub use details::Details;
 pub use field::Field;
-pub use ids::{Driver, LabelIndex, SiteId, SpanId, StackId};
+pub use ids::{LabelIndex, Runner, SiteId, SpanId, StackId};
 pub use imported::{FixedWord, Imported, ImportedSite, ImportedSpan};
 pub use label::{Label, Part, Protocol, SpanKind};
 pub use record::{

@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 
 use crate::details::Details;
-use crate::ids::{Driver, LabelIndex, SiteId, SpanId, StackId};
+use crate::ids::{LabelIndex, Runner, SiteId, SpanId, StackId};
 use crate::imported::{FixedWord, Imported};
 use crate::label::Label;
 use crate::span::SpanBlock;
@@ -118,7 +118,7 @@ pub struct Call {
     /// The span in which it was made.
     pub parent: Option<SpanId>,
     /// The task or thread on which it was reported.
-    pub driver: Driver,
+    pub runner: Runner,
     /// When it began.
     pub start: Nanos,
     /// How long it took.

@@ -6,7 +6,7 @@
 //! | layout byte: bits 0-2 count the arguments, bits 3-7 are `UNSEEN` to `IDLED` | always |
 //! | id (delta), id minus parent (zigzag, 0 for none), site | always |
 //! | start (delta), duration, start minus creation | always |
-//! | driver (delta) | if `MOVED` |
+//! | runner (delta) | if `MOVED` |
 //! | entries, duration minus busy, busy minus longest entry | if `POLLED` |
 //! | flags byte | if `UNUSUAL` |
 //! | time from the last poll to the drop | if `IDLED` |
@@ -16,7 +16,7 @@
 use std::num::NonZeroU64;
 
 use crate::args::{ArgHash, Args};
-use crate::ids::{Driver, SiteId, SpanId};
+use crate::ids::{Runner, SiteId, SpanId};
 use crate::time::Nanos;
 use crate::wire::take;
 
@@ -75,9 +75,9 @@ pub struct SpanRecord {
     pub created: Nanos,
     /// Its first entry, or its creation if it was never entered.
     pub start: Nanos,
-    /// The last exit by its driver, or its close if it was never entered.
+    /// The last exit by its runner, or its close if it was never entered.
     pub end: Nanos,
-    /// How long its driver had it entered.
+    /// How long its runner had it entered.
     pub busy: Nanos,
     /// How often: once per poll, and once more when an instrumented future is dropped.
     pub entries: u32,
@@ -85,8 +85,8 @@ pub struct SpanRecord {
     pub longest_entry: Nanos,
     /// For a future that was dropped some time after its last poll, that time. Otherwise zero.
     pub unpolled: Nanos,
-    /// The task or thread that drove it.
-    pub driver: Driver,
+    /// The task or thread that ran it.
+    pub runner: Runner,
     /// Its hashed primitive fields.
     pub args: Args,
     /// What is unusual about it.
@@ -97,7 +97,7 @@ pub struct SpanRecord {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SpanBlock<'a> {
     pub(crate) bytes: &'a [u8],
-    /// Version 1 wrote a thread's number after each driver.
+    /// Version 1 wrote a thread's number after each runner.
     pub(crate) has_threads: bool,
 }
 
@@ -112,7 +112,7 @@ impl<'a> From<&'a [u8]> for SpanBlock<'a> {
 const ARG_COUNT: u8 = 0b111;
 /// The span has arguments that were not hashed.
 const UNSEEN: u8 = 1 << 3;
-/// Its driver is not that of the previous span.
+/// Its runner is not that of the previous span.
 const MOVED: u8 = 1 << 4;
 /// It was not simply entered once for all of its duration.
 const POLLED: u8 = 1 << 5;
@@ -129,7 +129,7 @@ const EXTENDED: u8 = 1 << 7;
 struct Previous {
     id: u64,
     start: u64,
-    driver: u64,
+    runner: u64,
 }
 
 #[inline]
@@ -198,7 +198,7 @@ impl SpanEncoder {
 
         let duration = span.end - span.start;
         let flags = span.flags.to_byte();
-        let moved = span.driver.0 != previous.driver;
+        let moved = span.runner.0 != previous.runner;
         let polled = span.entries != 1 || span.busy != duration;
         let bit = |set: bool, bit: u8| if set { bit } else { 0 };
         out.byte(
@@ -217,7 +217,7 @@ impl SpanEncoder {
         out.unsigned(duration.0);
         out.unsigned((span.start - span.created).0);
         if moved {
-            out.signed(delta(&mut previous.driver, span.driver.0));
+            out.signed(delta(&mut previous.runner, span.runner.0));
         }
         if polled {
             out.unsigned(span.entries);
@@ -276,7 +276,7 @@ impl<'a> SpanDecoder<'a> {
         let id = undelta(&mut previous.id, id);
         let start = Nanos(undelta(&mut previous.start, start));
         if layout & MOVED != 0 {
-            undelta(&mut previous.driver, take(bytes)?);
+            undelta(&mut previous.runner, take(bytes)?);
             if *has_threads {
                 take::<u32>(bytes)?;
             }
@@ -305,7 +305,7 @@ impl<'a> SpanDecoder<'a> {
             entries,
             longest_entry: duration - idle - other_entries,
             unpolled,
-            driver: Driver(previous.driver),
+            runner: Runner(previous.runner),
             args,
             flags: SpanFlags::from_byte(flags),
         })

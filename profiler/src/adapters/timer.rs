@@ -19,7 +19,7 @@ impl Timer {
         Recorder::with_current(|recorder| {
             let (end, mut texts) = (recorder.now(), FieldTexts::default());
             describe(&mut texts);
-            let nearest = recorder.current(thread::driver());
+            let nearest = recorder.current(thread::runner());
             recorder.timed(end, end - self.0, Some(outcome), &texts, nearest);
         });
     }

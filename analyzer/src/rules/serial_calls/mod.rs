@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use foldhash::{HashMap, HashSet};
-use spanscope_format::{Driver, Nanos};
+use spanscope_format::{Nanos, Runner};
 
 use self::advice::Group;
 use self::steps::Row;
@@ -71,7 +71,7 @@ pub(super) struct SerialCalls {
     shapes: HashMap<Vec<PathId>, RowSums>,
     overlaps: HashMap<PathId, u64>,
     /// Some of the connections of each process: two or more if it has a pool.
-    connections: HashMap<ProcessId, HashSet<Driver>>,
+    connections: HashMap<ProcessId, HashSet<Runner>>,
 }
 
 impl SerialCalls {

@@ -5,7 +5,7 @@ use std::hash::BuildHasher;
 use foldhash::fast::FixedState;
 use foldhash::{HashMap, HashSet};
 use smallvec::SmallVec;
-use spanscope_format::{ArgHash, Driver, Nanos, Protocol};
+use spanscope_format::{ArgHash, Nanos, Protocol, Runner};
 
 use crate::aggregate::PathId;
 use crate::model::{Effect, NodeId, are_serial};
@@ -26,7 +26,7 @@ pub(super) struct Step {
     /// It reads, and all of its arguments can be seen.
     pub is_transparent: bool,
     /// The connection of its first statement, where that can be seen.
-    pub connection: Option<Driver>,
+    pub connection: Option<Runner>,
     /// It takes a list of values unlike any before it in the row. Such a list is an earlier result.
     pub has_new_list: bool,
     /// A digest of its arguments that were not known when the row began, if it has any.
@@ -61,7 +61,7 @@ struct Contents {
     has_loop: bool,
     has_guard: bool,
     writes_sql: bool,
-    connection: Option<Driver>,
+    connection: Option<Runner>,
     /// The length of the list that its first call takes, or 0 if that is not known.
     list: Option<u32>,
 }

@@ -23,7 +23,7 @@ fn any_span() -> impl Strategy<Value = SpanRecord> {
             entries,
             longest_entry: longest,
             unpolled: if running { idle } else { Nanos::ZERO },
-            driver: Driver::task(parent % 2),
+            runner: Runner::task(parent % 2),
             args,
             flags: SpanFlags {
                 failed,

@@ -53,7 +53,7 @@ fn spans() -> Vec<SpanRecord> {
         entries: 3,
         longest_entry: Nanos(200),
         unpolled: Nanos::ZERO,
-        driver: Driver::task(9),
+        runner: Runner::task(9),
         args: args(),
         flags: SpanFlags { failed: true, suspended: true, ..SpanFlags::default() },
     };
@@ -63,7 +63,7 @@ fn spans() -> Vec<SpanRecord> {
         busy: Nanos(800),
         entries: 1,
         longest_entry: Nanos(800),
-        driver: Driver::thread(2),
+        runner: Runner::thread(2),
         args: Args::default(),
         flags: SpanFlags::default(),
         ..polled.clone()
@@ -106,7 +106,7 @@ fn records_of_version_1(block: &[u8]) -> Vec<Record<'_>> {
         Record::Fields(SpanFields { span: id(2), label: index, details: details() }),
         Record::Call(Call {
             parent: Some(id(2)),
-            driver: Driver::task(9),
+            runner: Runner::task(9),
             start: at,
             duration: Nanos(40),
             label: index,
