@@ -1,5 +1,5 @@
 //! What imported spans tell of their veiled words. Redaction gathers these clues, they travel with
-//! the spans, and a [`Lexicon`](crate::Lexicon) weighs them.
+//! the spans, and a `Lexicon` weighs them.
 
 use foldhash::{HashMap, HashSet};
 use smallvec::SmallVec;

@@ -42,6 +42,33 @@ impl SpanKind {
     }
 }
 
+/// The HTTP fields that tell a server's span from a client's. The recorder reads them from raw
+/// fields, and the analyzer from a label.
+#[derive(Clone, Copy, Debug)]
+pub struct ServerSigns {
+    /// The span has an HTTP method.
+    pub has_method: bool,
+    /// It has a route's template.
+    pub has_route: bool,
+    /// It has a path, alone or in a URL.
+    pub has_path: bool,
+    /// It has a URL with a scheme and a host.
+    pub has_absolute_url: bool,
+}
+
+impl ServerSigns {
+    /// Whether a span serves a request. The signs are asked for only if it declares no kind.
+    #[inline]
+    pub fn is_server(kind: Option<SpanKind>, signs: impl FnOnce() -> Self) -> bool {
+        if let Some(kind) = kind {
+            return kind == SpanKind::Server;
+        }
+        let signs = signs();
+        // Only clients record an absolute URL and no route.
+        signs.has_method && (signs.has_route || signs.has_path && !signs.has_absolute_url)
+    }
+}
+
 /// What a call talks to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Protocol {
@@ -152,14 +179,12 @@ impl Label {
 
     /// Whether the span serves a request, by its kind or by its HTTP fields.
     pub fn is_server(&self) -> bool {
-        match self.kind {
-            Some(kind) => kind == SpanKind::Server,
-            // Without a kind, only clients record an absolute URL and no route.
-            None => {
-                self.has(Part::Method)
-                    && (self.has(Part::Route) || self.has(Part::Path) && !self.has(Part::Authority))
-            }
-        }
+        ServerSigns::is_server(self.kind, || ServerSigns {
+            has_method: self.has(Part::Method),
+            has_route: self.has(Part::Route),
+            has_path: self.has(Part::Path),
+            has_absolute_url: self.has(Part::Authority),
+        })
     }
 
     /// What the span calls, if it is a call.

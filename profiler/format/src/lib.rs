@@ -27,13 +27,14 @@ pub use details::Details;
 pub use field::Field;
 pub use ids::{LabelIndex, Runner, SiteId, SpanId, StackId};
 pub use imported::{FixedWord, Imported, ImportedSite, ImportedSpan};
-pub use label::{Label, Part, Protocol, SpanKind};
+pub use label::{Label, Part, Protocol, ServerSigns, SpanKind};
 pub use record::{
     Call, Caller, Ending, GaugeSample, Identity, LONG_LIVED, Notice, ProcessSample, Progress,
     Record, RuntimeSample, Site, SpanFields,
 };
 pub use redact::{
-    Backend, Lexicon, Literals, MAX_TEXT_BYTES, Redactor, Status, is_common_word, replace_veils,
+    Backend, Lexicon, Literals, MAX_TEXT_BYTES, Redactor, Status, is_absolute_url, is_common_word,
+    replace_veils,
 };
 pub use source::is_own_code;
 pub use span::{SpanBlock, SpanDecoder, SpanEncoder, SpanFlags, SpanRecord};

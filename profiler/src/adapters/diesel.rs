@@ -3,10 +3,8 @@
 use std::fmt::{self, Display, Write};
 
 use ::diesel::connection::{Instrumentation, InstrumentationEvent, set_default_instrumentation};
-use spanscope_format::Field;
 
 use super::timer::Timer;
-use crate::batch::Outcome;
 
 /// Bounds what cancelled queries, which never finish, leave behind.
 const MAX_UNDERWAY: usize = 256;
@@ -31,14 +29,17 @@ impl Instrumentation for Statements {
         match event {
             InstrumentationEvent::StartQuery { .. } => {
                 if self.underway.len() == MAX_UNDERWAY {
-                    self.underway.remove(0);
+                    drop(self.underway.remove(0));
                 }
-                self.underway.extend(Timer::start());
+                self.underway.push(Timer::start());
             }
             InstrumentationEvent::FinishQuery { query, error, .. } => {
                 let Some(timer) = self.underway.pop() else { return };
-                timer.finish(Outcome { failed: error.is_some(), ..Outcome::default() }, |texts| {
-                    texts.print(Field::DbStatement, WithoutBinds(query));
+                timer.finish(|call| {
+                    call.field("db.query.text", WithoutBinds(query));
+                    if error.is_some() {
+                        call.failed();
+                    }
                 });
             }
             _ => {}

@@ -4,11 +4,8 @@ use std::fmt::{self, Display};
 
 use ::redis::aio::ConnectionLike;
 use ::redis::{Arg, Cmd, Pipeline, RedisFuture, Value};
-use spanscope_format::Field;
 
-use super::timer::Underway;
-use crate::batch::Outcome;
-use crate::texts::FieldTexts;
+use super::timer::{Call, timed};
 
 /// Arguments are only hashed, so more or longer ones than this are not worth copying.
 const MAX_ARGUMENTS: usize = 6;
@@ -21,10 +18,8 @@ pub struct Traced<C>(pub C);
 
 impl<C: ConnectionLike + Send> ConnectionLike for Traced<C> {
     fn req_packed_command<'a>(&'a mut self, command: &'a Cmd) -> RedisFuture<'a, Value> {
-        Box::pin(async move {
-            let call = begin(Some(command));
-            call.end(self.0.req_packed_command(command).await, measure)
-        })
+        let reply = self.0.req_packed_command(command);
+        Box::pin(timed(reply, |call| describe(Some(command), call), measure))
     }
 
     fn req_packed_commands<'a>(
@@ -33,14 +28,11 @@ impl<C: ConnectionLike + Send> ConnectionLike for Traced<C> {
         offset: usize,
         count: usize,
     ) -> RedisFuture<'a, Vec<Value>> {
-        Box::pin(async move {
-            let mut call = begin(pipeline.cmd_iter().next());
-            call.outcome.batch = Some(pipeline.len() as u64);
-            let replies = self.0.req_packed_commands(pipeline, offset, count).await;
-            call.end(replies, |replies, outcome| {
-                replies.iter().for_each(|reply| measure(reply, outcome))
-            })
-        })
+        Box::pin(timed(
+            self.0.req_packed_commands(pipeline, offset, count),
+            |call| describe(pipeline.cmd_iter().next(), call.batch(pipeline.len() as u64)),
+            |replies, call| replies.iter().for_each(|reply| measure(reply, call)),
+        ))
     }
 
     fn get_db(&self) -> i64 {
@@ -48,29 +40,28 @@ impl<C: ConnectionLike + Send> ConnectionLike for Traced<C> {
     }
 }
 
-fn begin(command: Option<&Cmd>) -> Underway<impl Fn(&mut FieldTexts)> {
-    Underway::new(move |texts| {
-        texts.push(Field::DbSystem, "redis");
-        if let Some(command) = command {
-            texts.print(Field::DbStatement, Words(command));
-        }
-    })
+fn describe(command: Option<&Cmd>, call: &mut Call) {
+    call.system("redis");
+    if let Some(command) = command {
+        call.field("db.query.text", Words(command));
+    }
 }
 
 /// Counts the members and bytes of a reply.
-fn measure(reply: &Value, outcome: &mut Outcome) {
+fn measure(reply: &Value, call: &mut Call) {
     let bytes = match reply {
         Value::Array(items) | Value::Set(items) => {
-            return items.iter().for_each(|item| measure(item, outcome));
+            return items.iter().for_each(|item| measure(item, call));
         }
-        Value::Map(pairs) => return pairs.iter().for_each(|(_, value)| measure(value, outcome)),
+        Value::Map(pairs) => return pairs.iter().for_each(|(_, value)| measure(value, call)),
         Value::BulkString(bytes) => bytes.len(),
         Value::SimpleString(text) | Value::VerbatimString { text, .. } => text.len(),
         _ => 0,
     };
-    outcome.failed |= matches!(reply, Value::ServerError(_));
-    *outcome.rows.get_or_insert(0) += u64::from(*reply != Value::Nil);
-    *outcome.bytes.get_or_insert(0) += bytes as u64;
+    call.rows(u64::from(*reply != Value::Nil)).bytes(bytes as u64);
+    if matches!(reply, Value::ServerError(_)) {
+        call.failed();
+    }
 }
 
 /// The command as words, with `?` for what is left out.

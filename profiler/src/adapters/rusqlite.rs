@@ -2,10 +2,8 @@
 
 use ::rusqlite::Connection;
 use ::rusqlite::trace::{TraceEvent, TraceEventCodes};
-use spanscope_format::{Backend, Field};
 
 use super::timer::Timer;
-use crate::batch::Outcome;
 
 /// Records the statements of this connection. It takes the place of any other `trace_v2` callback.
 pub fn trace(connection: &mut Connection) -> ::rusqlite::Result<()> {
@@ -20,17 +18,12 @@ pub fn trace(connection: &mut Connection) -> ::rusqlite::Result<()> {
         TraceEvent::Stmt(statement, text)
             if !text.starts_with("-- ") || statement.sql() == text =>
         {
-            underway.extend(Timer::start().map(|timer| (timer, 0)));
+            underway.push((Timer::start(), 0));
         }
         TraceEvent::Row(_) => underway.iter_mut().rev().take(1).for_each(|(_, rows)| *rows += 1),
         TraceEvent::Profile(statement, _) => {
             let Some((timer, rows)) = underway.pop() else { return };
-            timer.finish(
-                Outcome { rows: Some(rows), backend: Backend::Sqlite, ..Outcome::default() },
-                |texts| {
-                    texts.push(Field::DbStatement, &statement.sql());
-                },
-            );
+            timer.finish(|call| _ = call.system("sqlite").statement(&statement.sql()).rows(rows));
         }
         _ => {}
     };

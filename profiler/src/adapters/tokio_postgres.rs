@@ -4,10 +4,8 @@ use std::ops::{Deref, DerefMut};
 
 use ::tokio_postgres::types::ToSql;
 use ::tokio_postgres::{Client, Error, Row, Statement, ToStatement, Transaction};
-use spanscope_format::{Backend, Field};
 
-use super::timer::Underway;
-use crate::texts::FieldTexts;
+use super::timer::{self, Call};
 
 type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];
 
@@ -77,22 +75,27 @@ impl Sql for Prepared {
     }
 }
 
-async fn timed<T>(
+fn timed<T>(
     text: &str,
-    call: impl Future<Output = Result<T, Error>>,
+    statement: impl Future<Output = Result<T, Error>>,
     rows: fn(&T) -> Option<u64>,
-) -> Result<T, Error> {
-    let mut underway = Underway::new(|texts: &mut FieldTexts| {
-        texts.push(Field::DbStatement, text);
-    });
-    underway.outcome.backend = Backend::Postgres;
-    underway.end(call.await, |answer, outcome| outcome.rows = rows(answer))
+) -> impl Future<Output = Result<T, Error>> {
+    let describe = move |call: &mut Call| _ = call.system("postgresql").statement(text);
+    timer::timed(statement, describe, move |answer, call| {
+        if let Some(count) = rows(answer) {
+            call.rows(count);
+        }
+    })
 }
 
 macro_rules! statement_methods {
     ($($method:ident -> $answer:ty: $rows:expr;)*) => {$(
         #[doc = concat!("See [`Client::", stringify!($method), "`].")]
-        pub async fn $method(&self, sql: &(impl Sql + ?Sized), parameters: Parameters<'_>) -> Result<$answer, Error> {
+        pub async fn $method(
+            &self,
+            sql: &(impl Sql + ?Sized),
+            parameters: Parameters<'_>,
+        ) -> Result<$answer, Error> {
             let (statement, text) = sql.parts();
             timed(text, self.0.as_client().$method(statement, parameters), $rows).await
         }

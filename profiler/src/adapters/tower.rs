@@ -11,7 +11,7 @@ use tracing::field::Empty;
 use tracing::instrument::Instrumented;
 use tracing::{Instrument, Span, debug_span};
 
-use crate::{Scheduled, scheduled};
+use super::waits::{Scheduled, scheduled};
 
 /// Gives each request that a server handles a span with its route or gRPC method and its status,
 /// and measures its [`scheduled`] delays. The span ends with the response's headers.
@@ -85,9 +85,13 @@ fn span_of<A>(request: &Request<A>, is_server: bool) -> Span {
             http.route = route,
             error = Empty
         ),
-        None => {
-            debug_span!("http", otel.kind = kind, http.request.method = method, url.full = %uri, error = Empty)
-        }
+        None => debug_span!(
+            "http",
+            otel.kind = kind,
+            http.request.method = method,
+            url.full = %uri,
+            error = Empty
+        ),
     }
 }
 

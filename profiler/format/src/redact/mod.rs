@@ -18,6 +18,7 @@ use self::name::redact_declared;
 pub use self::sql::Backend;
 use self::sql::RedactedSql;
 pub use self::status::Status;
+pub use self::url::is_absolute_url;
 use self::words::{Evidence, Verdict, Words};
 pub use self::words::{Lexicon, Literals, is_common_word, replace_veils};
 use crate::args::ArgHasher;

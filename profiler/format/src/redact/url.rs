@@ -49,8 +49,7 @@ pub(super) struct Url<'a> {
 
 impl<'a> Url<'a> {
     pub fn split(text: &'a str) -> Self {
-        let (start, rest) = text.split_at(position(text, b"/?"));
-        let after_scheme = rest.strip_prefix("//").filter(|_| start.ends_with(':'));
+        let after_scheme = after_scheme(text);
         let mut rest = after_scheme.unwrap_or(text);
         let host_end = |text: &str| position(text, b"/?#");
         // A password with an unescaped `/`, `?` or `#` leaves something that is no port.
@@ -66,6 +65,16 @@ impl<'a> Url<'a> {
         let path = if path.is_empty() && after_scheme.is_some() { "/" } else { path };
         Self { is_absolute: after_scheme.is_some(), host, path, query }
     }
+}
+
+/// Whether a recorded URL has a scheme and a host.
+pub fn is_absolute_url(text: &str) -> bool {
+    after_scheme(text).is_some()
+}
+
+fn after_scheme(text: &str) -> Option<&str> {
+    let (start, rest) = text.split_at(position(text, b"/?"));
+    rest.strip_prefix("//").filter(|_| start.ends_with(':'))
 }
 
 /// Where a path was found.

@@ -1,0 +1,10 @@
+//! Facts that are sampled, where spans report themselves: tokio's runtimes, the program's gauges,
+//! the process's resources and the stacks behind calls. The writer's thread collects the samples.
+
+pub(crate) mod gauge;
+mod lease;
+mod probe;
+pub(crate) mod process;
+pub(crate) mod runtimes;
+pub(crate) mod stacks;
+pub(crate) mod symbols;

@@ -1,0 +1,121 @@
+//! The spans that this thread has entered and not left.
+//!
+//! The Registry keeps such a stack too, but it must hold only the spans that the host would have
+//! without the profiler. This one holds them all, and says where a new span or call belongs.
+
+use std::cell::RefCell;
+use std::mem::ManuallyDrop;
+
+use smallvec::SmallVec;
+use spanscope_format::{Nanos, Runner};
+
+use super::open_span::Audience;
+use super::placement::Nearest;
+
+/// Deeper stacks are kept on the heap.
+const INLINE_DEPTH: usize = 24;
+
+/// One entry of a span.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Visit {
+    pub owner: RecorderId,
+    /// The span's `tracing` id.
+    pub key: u64,
+    /// The parent of what begins during this visit.
+    pub nearest: Nearest,
+    pub runner: Runner,
+    pub since: Nanos,
+    /// An address on the thread's call stack at the entry.
+    pub stack_address: usize,
+    /// The `tracing` id of an enclosing span that was left before this one, or 0.
+    pub outlasted: u64,
+    pub audience: Audience,
+    /// The span was entered already. As in the Registry, that does not make it current again.
+    pub is_repeat: bool,
+    /// A panic was unwinding already, so the span is not where it happened.
+    pub began_in_panic: bool,
+    /// The visit keeps `nearest` open, and must release it.
+    pub holds_nearest: bool,
+}
+
+/// Tells recorders apart, since subscribers can take turns on a thread and reuse each other's ids.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct RecorderId(usize);
+
+impl RecorderId {
+    #[inline(always)]
+    pub fn of<T>(recorder: &T) -> Self {
+        Self(std::ptr::from_ref(recorder).addr())
+    }
+}
+
+pub(crate) struct Entered {
+    /// The innermost is last.
+    pub visits: SmallVec<[Visit; INLINE_DEPTH]>,
+    /// The length at which to look for visits that have ended on another thread.
+    prune_at: usize,
+}
+
+thread_local! {
+    /// It has no destructor, so spans can still be entered from those of other thread-locals.
+    static ENTERED: RefCell<ManuallyDrop<Entered>> = const {
+        let entered = Entered { visits: SmallVec::new_const(), prune_at: INLINE_DEPTH };
+        RefCell::new(ManuallyDrop::new(entered))
+    };
+}
+
+impl Entered {
+    /// `action` must not call the host's code, which could enter a span.
+    #[inline(always)]
+    pub fn with<T>(action: impl FnOnce(&mut Self) -> T) -> T {
+        ENTERED.with_borrow_mut(|entered| action(entered))
+    }
+
+    /// The innermost visit. One that another task left behind when it yielded does not count.
+    #[inline(always)]
+    pub fn current(&self, owner: RecorderId, runner: Runner) -> Option<&Visit> {
+        self.visits.iter().rev().find(|visit| {
+            visit.owner == owner
+                && !visit.is_repeat
+                && (visit.runner == runner || !visit.runner.is_task())
+        })
+    }
+
+    /// The place of a span's innermost visit.
+    #[inline(always)]
+    pub fn position(&self, owner: RecorderId, key: u64) -> Option<usize> {
+        self.visits.iter().rposition(|visit| visit.key == key && visit.owner == owner)
+    }
+
+    /// Whether the thread is in a span that the host would have without the profiler.
+    pub fn has_host_span(&self, owner: RecorderId) -> bool {
+        self.visits.iter().any(|visit| visit.owner == owner && visit.audience == Audience::Host)
+    }
+
+    /// A guard that moves to another thread leaves its visit behind. `goes_on` tells those from the
+    /// others, and is asked only when the stack has doubled.
+    #[inline(always)]
+    pub fn push(&mut self, visit: Visit, goes_on: impl Fn(&Visit) -> bool) {
+        if self.visits.len() >= self.prune_at {
+            self.visits.retain(|earlier| earlier.owner != visit.owner || goes_on(earlier));
+            self.prune_at = INLINE_DEPTH.max(self.visits.len() * 2);
+        }
+        self.visits.push(visit);
+    }
+
+    #[inline(always)]
+    pub fn remove(&mut self, at: usize) -> Visit {
+        let visit = self.visits[at];
+        if at + 1 == self.visits.len() {
+            self.visits.truncate(at);
+        } else {
+            self.visits.remove(at);
+        }
+        // Nothing frees the heap when the thread ends, so it is given back as soon as possible.
+        if self.visits.spilled() && self.visits.is_empty() {
+            self.visits.shrink_to_fit();
+            self.prune_at = INLINE_DEPTH;
+        }
+        visit
+    }
+}

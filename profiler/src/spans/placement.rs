@@ -1,0 +1,166 @@
+//! Finds the parent of a new span or call, and whether it is recorded.
+
+use spanscope_format::{Nanos, Runner, SiteId, SpanId, StackId};
+use tracing::Event;
+use tracing::span::Id;
+
+use super::admission::{self, Admission, Newcomer, Parent};
+use super::entered::{Entered, RecorderId};
+use super::recorder::Recorder;
+use super::sites::Source;
+use super::table::Link;
+use crate::base::thread;
+use crate::transport::texts::FieldTexts;
+
+/// The innermost span around something, of those that the profiler times.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Nearest {
+    None,
+    Span(Link),
+    /// There is one, but the table had no room for it.
+    Lost,
+}
+
+impl Nearest {
+    pub fn link(self) -> Option<Link> {
+        if let Self::Span(link) = self { Some(link) } else { None }
+    }
+}
+
+/// Where a new span or call stands.
+pub(crate) struct Place {
+    pub parent: Option<SpanId>,
+    /// The span that a new span keeps open, and must release.
+    pub held: Option<Link>,
+    pub admission: Admission,
+    pub in_request: bool,
+    /// The parent's call site, unless that is a request's.
+    pub inner_site: Option<SiteId>,
+    /// That site is the user's, and so says where a call is.
+    pub is_in_own_code: bool,
+    pub request_shape: u16,
+    /// Its parent has had several children before it.
+    pub is_late: bool,
+}
+
+impl Place {
+    const ROOT: Self = Self {
+        parent: None,
+        held: None,
+        admission: Admission::Recorded,
+        in_request: false,
+        inner_site: None,
+        is_in_own_code: false,
+        request_shape: 0,
+        is_late: false,
+    };
+
+    /// Samples the stack of a call in this place, unless a span of the user's says where it is.
+    #[inline]
+    pub fn sample_caller(
+        &self,
+        recorder: &Recorder,
+        texts: &FieldTexts,
+        now: Nanos,
+    ) -> Option<StackId> {
+        if self.is_in_own_code {
+            return None;
+        }
+        // The same statement may be run once from one function, and then in a loop from another.
+        recorder.stacks.sample((self.inner_site, self.request_shape, self.is_late), texts, now)
+    }
+}
+
+/// The span around what this thread is doing.
+#[inline(always)]
+pub(crate) fn current(recorder: &Recorder, runner: Runner) -> Nearest {
+    Entered::with(|entered| {
+        entered
+            .current(RecorderId::of(recorder), runner)
+            .map_or(Nearest::None, |visit| visit.nearest)
+    })
+}
+
+/// The span around a new span or event, which may name its parent.
+#[inline(always)]
+pub(crate) fn nearest(recorder: &Recorder, explicit: Option<&Id>, is_contextual: bool) -> Nearest {
+    match explicit.map(Id::into_u64) {
+        Some(key) => {
+            recorder.open.update(key, |span| span.nearest(key)).unwrap_or_else(|| missing(recorder))
+        }
+        None if is_contextual => current(recorder, thread::runner()),
+        None => Nearest::None,
+    }
+}
+
+/// What stands for a span that is not in the table. If there has always been room, the span is
+/// from before a fork, and belongs to the parent's capture.
+#[cold]
+pub(crate) fn missing(recorder: &Recorder) -> Nearest {
+    if recorder.open.has_overflowed() { Nearest::Lost } else { Nearest::None }
+}
+
+#[inline(always)]
+pub(crate) fn place(
+    recorder: &Recorder,
+    newcomer: Newcomer,
+    creator: Runner,
+    now: Nanos,
+    near: Nearest,
+) -> Place {
+    let pressure = recorder.buffers.pressure();
+    let admit = |parent| admission::admit(newcomer, parent, pressure, recorder.sample);
+    let serves = newcomer == Newcomer::ServerSpan;
+    let held = near.link().filter(|_| newcomer != Newcomer::Call);
+    let under = |link| {
+        recorder.open.update_linked(link, |parent| {
+            let (in_request, age) = (parent.in_request, now - parent.created);
+            let admission = admit(Some(Parent { admission: parent.admission, in_request, age }));
+            parent.stays.note_child(creator);
+            if admission != Admission::Recorded {
+                parent.mark_gaps();
+            }
+            parent.children = parent.children.saturating_add(1);
+            parent.holds += u32::from(held.is_some());
+            let is_orphan = admission == Admission::Recorded && parent.admission != admission;
+            Place {
+                parent: (!is_orphan).then_some(parent.id),
+                held,
+                admission,
+                in_request: in_request || serves,
+                inner_site: (!parent.serves).then_some(parent.site),
+                is_in_own_code: !parent.serves && parent.is_own_code,
+                request_shape: parent.request_shape,
+                is_late: parent.children > 4,
+            }
+        })
+    };
+    near.link().and_then(under).unwrap_or_else(|| {
+        if serves || !matches!(near, Nearest::Lost) {
+            Place { admission: admit(None), in_request: serves, ..Place::ROOT }
+        } else {
+            Place { admission: Admission::Dropped, in_request: true, ..Place::ROOT }
+        }
+    })
+}
+
+/// A span that only the host wants changes nothing in its parent, and only holds it.
+pub(crate) fn place_untimed(recorder: &Recorder, near: Nearest) -> Place {
+    let hold = |link: &Link| recorder.open.update_linked(*link, |span| span.holds += 1).is_some();
+    Place { held: near.link().filter(hold), ..Place::ROOT }
+}
+
+/// The innermost span that this thread is in, whoever has it.
+pub(crate) fn current_span(recorder: &Recorder) -> Option<(Id, Source)> {
+    let (owner, runner) = (RecorderId::of(recorder), thread::runner());
+    let key = Entered::with(|entered| Some(entered.current(owner, runner)?.key))?;
+    // Its guard may have moved to another thread, and ended there.
+    let source =
+        recorder.open.update(key, |span| span.stays.is_entered().then_some(span.source))??;
+    Some((Id::from_u64(key), source))
+}
+
+/// The span around an event.
+pub(crate) fn around(recorder: &Recorder, event: &Event<'_>) -> Nearest {
+    nearest(recorder, event.parent(), event.is_contextual())
+}
