@@ -22,7 +22,7 @@ pub const VERSION: u16 = 2;
 
 const MARKER: &[u8; 4] = b"\xf5CNK";
 const FRAME_BYTES: usize = 16;
-/// Far above anything that the recorder's own memory limit lets it write.
+/// A frame that claims more is damaged. The recorder's memory limit keeps chunks far smaller.
 const MAX_PAYLOAD_BYTES: usize = 256 << 20;
 const SEARCH_BYTES: usize = 64 << 10;
 
@@ -156,8 +156,9 @@ impl<R: Read> ChunkReader<R> {
                     let payload = &self.buffer[self.consumed - length..self.consumed];
                     return Ok(Some(Chunk::new(payload)));
                 }
-                // Bytes may have been cut out of it, so the next chunk can start anywhere inside.
-                // Only the last marker is tried, which keeps a file of nested frames linear.
+                // The payload is damaged. Bytes may have been cut out of it, so the next chunk can
+                // start anywhere inside. Only the last marker is tried, so that a file of nested
+                // frames still takes linear time.
                 let claimed = chunk.len();
                 let searched = &self.peek(claimed + MARKER.len() - 1)?[FRAME_BYTES..];
                 memchr::memmem::rfind(searched, MARKER).map_or(claimed, |at| FRAME_BYTES + at)

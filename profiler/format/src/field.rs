@@ -1,31 +1,55 @@
-/// A span field that has a meaning of its own. Old and new OpenTelemetry names map to the same one.
+//! The names of span fields that have a meaning. The recorder and the importers look each field up
+//! here, and give those that they find to the redactor.
+
+/// A span field that has a meaning of its own. Old and new OpenTelemetry names map to the same
+/// variant, and [`Field::named`] lists them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[allow(missing_docs, reason = "`Field::named` lists what each stands for")]
 pub enum Field {
+    /// The span's kind, such as `server` or `client`.
     Kind,
+    /// A name that replaces the span's own.
     Name,
+    /// The status that the span declares: OK or an error.
     Status,
+    /// An error, of which only the presence matters.
     Error,
+    /// The kind of database.
     DbSystem,
+    /// A SQL statement or a cache command.
     DbStatement,
+    /// A database operation, such as `find`.
     DbOperation,
+    /// A table or collection.
     DbCollection,
+    /// How many rows came back.
     Rows,
+    /// The size of the answer.
     Bytes,
+    /// How many items one call carried.
     BatchSize,
+    /// An HTTP method.
     HttpMethod,
+    /// A route's template, such as `/users/{id}`.
     HttpRoute,
     /// A whole URL, as clients record it.
     HttpUrl,
     /// A path and query, as servers record them.
     HttpTarget,
+    /// A URL's query alone.
     HttpQuery,
+    /// An HTTP status code.
     HttpStatus,
+    /// The host that is called.
     Host,
+    /// An RPC service.
     RpcService,
+    /// An RPC method.
     RpcMethod,
+    /// An RPC status code.
     RpcStatus,
+    /// The name of a pool that a connection is awaited from.
     Pool,
+    /// Marks the delay between a task's wake and its poll.
     Scheduling,
     /// `name=value` of a field that the user asked to keep in clear.
     Kept,

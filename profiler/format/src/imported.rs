@@ -17,9 +17,9 @@ pub struct Imported {
     pub sites: Vec<ImportedSite>,
     /// The spans that could be used.
     pub spans: Vec<ImportedSpan>,
-    /// How many could not, for lack of an id or a start.
+    /// How many spans could not be used, for lack of an id or a start.
     pub unusable: u64,
-    /// What they tell of the words that are veiled in their sites. This is never written.
+    /// What the spans tell of the words that are veiled in their sites. This is never written.
     pub clues: Clues,
 }
 

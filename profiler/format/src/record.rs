@@ -34,7 +34,7 @@ pub enum Record<'a> {
     Spans(SpanBlock<'a>),
     /// Fields of a span, whose own record may be in another chunk.
     Fields(SpanFields),
-    /// A call that a driver timed.
+    /// A call or a wait that was timed without a span.
     Call(Call),
     /// A link made by `follows_from`.
     Follows {
@@ -53,11 +53,12 @@ pub enum Record<'a> {
     Gauge(GaugeSample),
     /// The resources of the process.
     Process(ProcessSample),
-    /// The function that made a call. It comes with the call or after it.
+    /// The function that made a call. It is in the call's chunk or a later one.
     Caller(Caller),
     /// Spans that were received from another tracer.
     Imported(Imported),
-    /// Words that are veiled in imported spans, earlier or later ones, and are no values.
+    /// Veiled words of imported spans that have been shown to be no values. The spans may come
+    /// before or after.
     Words(Vec<FixedWord>),
     /// The chance with which a request is recorded. It is in each chunk, unless the chance is 1.
     Sampling(f64),
@@ -70,7 +71,7 @@ pub struct Progress {
     pub origin: Nanos,
     /// When the previous chunk was collected.
     pub since: Nanos,
-    /// When this one was.
+    /// When this chunk was collected.
     pub until: Nanos,
     /// Spans and calls refused for lack of room.
     pub dropped: u64,

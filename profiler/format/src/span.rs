@@ -1,5 +1,6 @@
-//! Spans are nearly all of a capture, so they have a packing of their own. Each field is a varint,
-//! and "delta" is the zigzag difference from the same field of the block's previous span.
+//! The timing of spans, and its packed form. Spans are nearly all of a capture, so they have a
+//! denser encoding than other records. Each field is a varint, and "delta" is the zigzag difference
+//! from the same field of the block's previous span.
 //!
 //! | Field | Present |
 //! |---|---|
@@ -79,7 +80,8 @@ pub struct SpanRecord {
     pub end: Nanos,
     /// How long its runner had it entered.
     pub busy: Nanos,
-    /// How often: once per poll, and once more when an instrumented future is dropped.
+    /// How often it was entered: once per poll, and once more when an instrumented future is
+    /// dropped.
     pub entries: u32,
     /// The longest of those entries.
     pub longest_entry: Nanos,
@@ -236,13 +238,13 @@ impl SpanEncoder {
         *used += out.used + size_of_val(span.args.hashes());
     }
 
-    /// The bytes that have not been moved.
+    /// The packed bytes that have not been moved out yet.
     #[inline]
     pub fn bytes(&self) -> &[u8] {
         &self.room[..self.used]
     }
 
-    /// Moves the bytes so far to the end of `block`. Later ones continue them.
+    /// Moves the bytes so far to the end of `block`. Later spans continue the same block.
     pub fn move_to(&mut self, block: &mut Vec<u8>) {
         block.extend_from_slice(self.bytes());
         self.used = 0;

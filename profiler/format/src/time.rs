@@ -1,3 +1,5 @@
+//! The one type for moments and durations, in captures and in the analyzer.
+
 use std::iter::Sum;
 use std::ops::{Add, AddAssign, Div, Mul, Sub};
 use std::time::Duration;

@@ -1,4 +1,4 @@
-//! For diesel and diesel-async.
+//! For diesel and diesel-async, which call an instrumentation before and after each statement.
 
 use std::fmt::{self, Display, Write};
 
@@ -6,7 +6,7 @@ use ::diesel::connection::{Instrumentation, InstrumentationEvent, set_default_in
 
 use super::timer::Timer;
 
-/// Bounds what cancelled queries, which never finish, leave behind.
+/// A cancelled query never finishes, so its timer stays. At most this many are kept.
 const MAX_UNDERWAY: usize = 256;
 
 /// Records the statements of every connection that is opened from now on. This replaces diesel's
@@ -19,8 +19,9 @@ pub fn install() {
 /// Records the statements of one connection.
 #[derive(Default)]
 pub struct Statements {
-    /// The newest is taken to finish first. That is exact for nested queries, is close for
-    /// pipelined ones, which start together, and passes over those that were cancelled.
+    /// The timers of running queries. diesel does not say which one has finished, so the newest is
+    /// taken. That is exact for nested queries, is close for pipelined ones, which start together,
+    /// and passes over those that were cancelled.
     underway: Vec<Timer>,
 }
 

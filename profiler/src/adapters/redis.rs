@@ -1,4 +1,4 @@
-//! For the redis crate.
+//! For the redis crate: a wrapper around an async connection that times each command.
 
 use std::fmt::{self, Display};
 

@@ -1,4 +1,4 @@
-//! For rusqlite.
+//! For rusqlite, through the callback by which SQLite traces its statements.
 
 use ::rusqlite::Connection;
 use ::rusqlite::trace::{TraceEvent, TraceEventCodes};
@@ -10,9 +10,10 @@ pub fn trace(connection: &mut Connection) -> ::rusqlite::Result<()> {
     let events = TraceEventCodes::SQLITE_TRACE_STMT
         | TraceEventCodes::SQLITE_TRACE_ROW
         | TraceEventCodes::SQLITE_TRACE_PROFILE;
-    // Each with its rows. A loop over one statement's rows may run others.
+    // The timer and row count of each running statement. They nest, because a loop over one
+    // statement's rows may run others.
     let mut underway: Vec<(Timer, u64)> = Vec::new();
-    // SQLite's own timing is in whole milliseconds.
+    // SQLite reports a duration too, but only in whole milliseconds.
     let on_event = move |event: TraceEvent<'_>| match event {
         // A trigger, or a statement that SQLite runs for itself, is announced as a comment.
         TraceEvent::Stmt(statement, text)

@@ -22,7 +22,7 @@ pub(super) const POOL_TARGET: &str = "sqlx::pool::acquire";
 pub(crate) const TARGETS: &[&str] = &[STATEMENT_TARGET, POOL_TARGET];
 
 static PROBE_SITE: DefaultCallsite = DefaultCallsite::new(&PROBE);
-/// Looks to a filter like sqlx's statement event.
+/// Metadata that a filter takes for that of sqlx's statement event.
 static PROBE: Metadata<'static> = Metadata::new(
     "statement",
     STATEMENT_TARGET,

@@ -1,4 +1,4 @@
-//! For tokio-postgres.
+//! For tokio-postgres: a wrapper around a client or a transaction that times each statement.
 
 use std::ops::{Deref, DerefMut};
 
@@ -47,7 +47,7 @@ pub trait Sql {
     /// What tokio-postgres is given.
     type Statement: ToStatement + ?Sized;
 
-    /// That, and the text.
+    /// The statement for tokio-postgres, and its text for the capture.
     fn parts(&self) -> (&Self::Statement, &str);
 }
 

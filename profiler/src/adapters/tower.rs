@@ -1,4 +1,5 @@
-//! For axum, tonic and whatever else is built on tower and http.
+//! Layers for axum, tonic and whatever else is built on tower and http. They give each request a
+//! span with the fields that the profiler understands.
 
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};

@@ -12,7 +12,8 @@ use crate::base::{lock, thread};
 use crate::spans::recorder::Recorder;
 use crate::spans::{calls, placement};
 
-/// An idle worker takes some tens of microseconds to wake, and that is no queue.
+/// Shorter delays are not recorded. Waking an idle worker takes some tens of microseconds, and that
+/// is not queueing.
 const MIN_DELAY: Duration = Duration::from_micros(200);
 
 /// A span for getting a connection from a pool, whose time the report shows as `pool-wait`.

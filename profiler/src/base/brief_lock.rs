@@ -1,10 +1,12 @@
-//! For the hot path, where a lock is held for nanoseconds and seldom wanted twice.
+//! A spin lock for the path of a span, where a lock is held for nanoseconds and two threads seldom
+//! want the same one. The table of open spans and the buffers are arrays of these.
 
-/// Unlocking it is a plain store, where a `Mutex` takes a second atomic operation.
+/// It is cheaper than a `Mutex`: unlocking is a plain store, not a second atomic operation.
 pub(crate) type BriefLock<T> = spin::mutex::SpinMutex<T, spin::relax::Yield>;
 
-/// Visits each, with its index. With more threads than cores, a lock that is held stays so until its
-/// thread runs again, so the writer waits for all of those at once, and not for each in turn.
+/// Visits the content of each lock, with its index. A lock whose holder was preempted stays held
+/// until that thread runs again. So held locks are put off and retried together, which costs one
+/// wait and not one for each.
 pub(crate) fn visit_all<'a, T: 'a>(
     locks: impl Iterator<Item = &'a BriefLock<T>>,
     mut visit: impl FnMut(usize, &mut T),
@@ -18,7 +20,7 @@ pub(crate) fn visit_all<'a, T: 'a>(
         if held.is_empty() {
             return;
         }
-        // Yielding would put the writer behind all those threads.
+        // Sleep and do not yield: yielding would queue the writer behind every busy thread.
         std::thread::sleep(std::time::Duration::from_micros(100));
     }
 }
@@ -39,7 +41,7 @@ pub(crate) unsafe fn release_after_fork<T: Default>(lock: &BriefLock<T>) {
     }
 }
 
-/// An array whose length the compiler knows, made without passing through the stack.
+/// Makes a large array directly on the heap. Its fixed length spares the bounds checks.
 pub(crate) fn boxed_array<T: Default, const N: usize>() -> Box<[T; N]> {
     let items: Box<[T]> = std::iter::repeat_with(T::default).take(N).collect();
     items.try_into().unwrap_or_else(|_| unreachable!("it has N items"))

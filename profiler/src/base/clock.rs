@@ -1,4 +1,5 @@
-//! The time since the recording began.
+//! The clock of a recording. It reads the processor's time-stamp counter where it can, which is
+//! several times cheaper than `Instant`, and gives the time since the recording began.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -9,7 +10,8 @@ const FRACTION_BITS: u32 = 32;
 pub(crate) struct Clock {
     source: quanta::Clock,
     first_tick: AtomicU64,
-    /// In fixed point. quanta's own conversion shifts by a variable, which is slower.
+    /// A fixed-point number with `FRACTION_BITS`. quanta's own conversion is slower, because it
+    /// shifts by a variable amount.
     nanos_per_tick: u64,
 }
 
@@ -20,7 +22,7 @@ impl Clock {
         Self { first_tick: source.raw().into(), source, nanos_per_tick }
     }
 
-    /// A forked child's recording begins later than its parent's.
+    /// Counts from now on. A forked child does this, since its recording begins later.
     pub fn restart(&self) {
         self.first_tick.store(self.source.raw(), Relaxed);
     }

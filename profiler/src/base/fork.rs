@@ -11,8 +11,8 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use std::sync::{Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
-/// How long a fork waits. A gauge may want a lock that the forking thread holds, and a signal's
-/// handler may fork in the middle of a section, so it must not wait for ever.
+/// The longest that a fork waits for sections to end. It must not wait for ever: a gauge may want a
+/// lock that the forking thread holds, and a signal handler may fork inside a section.
 const PATIENCE: Duration = Duration::from_secs(1);
 const RETRY: Duration = Duration::from_micros(50);
 const ONE_FORK: u32 = 1 << 16;
@@ -22,14 +22,15 @@ const ONE_FORK: u32 = 1 << 16;
 static STATE: AtomicU32 = AtomicU32::new(0);
 
 thread_local! {
-    /// Other libraries' fork handlers run while the gate is closed, and may make spans.
+    /// Lets the forking thread through the closed gate. Other libraries' fork handlers run on it
+    /// then, and may make spans.
     static IS_FORKING: Cell<bool> = const { Cell::new(false) };
 }
 
-/// No thread forks while this lives.
+/// A section: no thread forks while this value lives.
 pub(crate) struct Postponed(());
 
-/// Not for the path of a span: all threads meet on one counter here.
+/// Begins a section. All threads share one counter for this, so keep it off the path of a span.
 pub(crate) fn postpone() -> Postponed {
     let enter = |state| (state < ONE_FORK || IS_FORKING.get()).then_some(state + 1);
     while STATE.fetch_update(SeqCst, SeqCst, enter).is_err() {
@@ -72,7 +73,7 @@ impl<T> DerefMut for Guard<'_, T> {
     }
 }
 
-/// Waits for a moment without sections, and keeps new ones out.
+/// Runs before a fork. It waits until no section is under way, and keeps new ones from starting.
 pub(crate) extern "C" fn close() {
     let start = Instant::now();
     let close = |state: u32| {
@@ -84,12 +85,14 @@ pub(crate) extern "C" fn close() {
     IS_FORKING.set(true);
 }
 
+/// Runs in the parent after a fork.
 pub(crate) extern "C" fn open_in_parent() {
     if IS_FORKING.replace(false) {
         STATE.fetch_sub(ONE_FORK, SeqCst);
     }
 }
 
+/// Runs in the child after a fork. The other threads are gone, and their sections with them.
 pub(crate) fn open_in_child() {
     IS_FORKING.set(false);
     STATE.store(0, SeqCst);

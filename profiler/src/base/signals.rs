@@ -41,7 +41,8 @@ mod system {
     const FAULTS: [c_int; 6] =
         [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGTRAP, libc::SIGSYS];
 
-    /// A thread that `action` starts inherits the mask.
+    /// Runs `action` with all signals blocked but faults. A thread that it starts inherits the
+    /// mask.
     pub fn with_all_blocked<T>(action: impl FnOnce() -> T) -> T {
         let mut all = set_of(&[]);
         // SAFETY: the pointer is to a set that lives through the calls.
@@ -66,7 +67,7 @@ mod system {
         })
     }
 
-    /// It goes around the lock of `io::stderr`, which a forked child could inherit held.
+    /// Writes without the lock of `io::stderr`, which a forked child could inherit in a held state.
     pub fn write_to_standard_error(bytes: &[u8]) -> io::Result<()> {
         // SAFETY: the descriptor is only borrowed, as the file is never dropped.
         let file = ManuallyDrop::new(unsafe { File::from_raw_fd(libc::STDERR_FILENO) });

@@ -1,5 +1,5 @@
-//! What the profiler keeps per thread. It has no destructor, so it outlives every other thread-local
-//! and can be used from theirs.
+//! What the profiler keeps for each thread: its number, and its supply of span ids. None of it has
+//! a destructor, so it still works when spans are made in the destructors of other thread-locals.
 
 use std::cell::Cell;
 use std::hash::{Hash, Hasher};
@@ -44,6 +44,7 @@ pub(crate) fn runner() -> Runner {
     }
 }
 
+/// Gives a span id that no other span of this process has had.
 #[inline]
 pub(crate) fn mint_span_id() -> SpanId {
     let mut last = LAST_ID.get();
@@ -54,7 +55,7 @@ pub(crate) fn mint_span_id() -> SpanId {
     SpanId(NonZeroU64::MIN.saturating_add(last))
 }
 
-/// True at most once per `interval`.
+/// Whether it is time to look for this thread's tokio runtime. It is true once per `interval`.
 #[inline]
 pub(crate) fn runtime_check_is_due(now: Nanos, interval: Nanos) -> bool {
     let is_due = now.0.wrapping_sub(LAST_RUNTIME_CHECK.get().0) > interval.0;
@@ -64,7 +65,7 @@ pub(crate) fn runtime_check_is_due(now: Nanos, interval: Nanos) -> bool {
     is_due
 }
 
-/// tokio's ids show their number only through `Hash` and `Display`.
+/// The number in a tokio task id, which tokio reveals only through `Hash` and `Display`.
 #[inline]
 fn number_in(id: impl Hash) -> u64 {
     struct Number(u64);

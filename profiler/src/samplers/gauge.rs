@@ -1,4 +1,4 @@
-//! Values that the program asks to have sampled.
+//! Gauges: queue depths that the program asks to have sampled. The writer's thread reads them.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, Weak};
@@ -41,7 +41,7 @@ pub fn gauge(
     let capacity = capacity.into().map(|capacity| capacity as u64);
     let source = Arc::new(Source { name: name.into(), capacity, read: Box::new(read) });
     let mut gauges = lock(&GAUGES);
-    // Only when it would grow, so that making many gauges stays linear.
+    // Dropped gauges are removed only when the list is full, so that making many stays linear.
     if gauges.len() == gauges.capacity() {
         gauges.retain(|gauge| gauge.strong_count() > 0);
     }
@@ -49,6 +49,7 @@ pub fn gauge(
     Gauge(source)
 }
 
+/// Reads every live gauge. One that panics is passed over.
 pub(crate) fn sample(at: Nanos, samples: &mut Vec<Record<'static>>) {
     let sources: Vec<_> = lock(&GAUGES).iter().filter_map(Weak::upgrade).collect();
     for source in sources {

@@ -1,7 +1,8 @@
 //! A hold on a tokio runtime that ends when the runtime shuts down.
 //!
-//! A `Handle` keeps its runtime's descriptors open, and tokio has no weak one. But a runtime that
-//! shuts down drops its tasks. So each task of ours ends the lease if it is dropped unfinished.
+//! Sampling needs a `Handle`, but a `Handle` keeps its runtime's descriptors open, and tokio has no
+//! weak one. A runtime that shuts down drops its tasks, though. So each task that the profiler
+//! spawns gives the `Handle` up if it is dropped unfinished.
 
 use std::sync::{Arc, Mutex, Weak};
 
@@ -42,11 +43,11 @@ impl Lease {
     }
 
     pub fn dismiss_lookout(&self) {
-        // Dropping it wakes the task, which is better done outside the lock.
+        // Dropping the sender wakes the lookout task, so it is dropped outside the lock.
         drop(self.with(|held| held.lookout.take()));
     }
 
-    /// How many of the runtime's live tasks are ours.
+    /// How many of the runtime's live tasks are the profiler's. Each holds one weak reference.
     pub fn own_tasks(self: &Arc<Self>) -> usize {
         Arc::weak_count(self)
     }
@@ -56,6 +57,7 @@ impl Lease {
         self.with(|held| held.intervals.next())?
     }
 
+    /// Whether some worker is idle. tokio counts parks and unparks together, so odd means parked.
     pub fn has_parked_worker(&self) -> bool {
         let metrics = self.with(|held| held.handle.metrics());
         metrics.is_some_and(|metrics| {
@@ -63,6 +65,7 @@ impl Lease {
         })
     }
 
+    /// Spawns a task that ends the lease if the runtime drops it unfinished.
     pub fn spawn(self: &Arc<Self>, task: impl Future<Output = ()> + Send + 'static) {
         // A runtime that has shut down drops the task on the spot, so the lock must be free.
         let Some(handle) = self.with(|held| held.handle.clone()) else { return };

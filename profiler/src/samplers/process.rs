@@ -1,4 +1,5 @@
-//! The process's own CPU time, memory and threads, where `/proc` tells them.
+//! Samples the process's CPU time, memory and threads from `/proc`. Without `/proc` there are no
+//! samples.
 
 use spanscope_format::{Nanos, ProcessSample};
 
@@ -8,7 +9,8 @@ const TICK: Nanos = Nanos::millis(10);
 pub(crate) fn sample(at: Nanos) -> Option<ProcessSample> {
     let read = |file| std::fs::read_to_string(file).ok();
     let (stat, status) = (read("/proc/self/stat")?, read("/proc/self/status")?);
-    // The name, in brackets, may hold blanks. User and system time are the 12th and 13th after it.
+    // The program's name is in brackets, and may hold blanks. User time and system time are the
+    // 12th and 13th fields after it.
     let ticks = stat.rsplit_once(')')?.1.split_whitespace().skip(11).take(2);
     let ticks: u64 = ticks.map(|count| count.parse::<u64>().ok()).sum::<Option<_>>()?;
     let number = |key: &str| {

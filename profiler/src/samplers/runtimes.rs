@@ -1,5 +1,7 @@
-//! Finds tokio runtimes from the threads that work in them, and samples them. Services build their
-//! runtime after their subscriber, and some have one per worker.
+//! Finds tokio runtimes, and samples their load and queues.
+//!
+//! A runtime is found when one of its threads enters a span. It cannot be found at start-up,
+//! because services build their runtime after their subscriber, and some have one per worker.
 
 use std::mem;
 use std::sync::{Arc, Mutex};
@@ -13,12 +15,13 @@ use super::probe::Probes;
 use crate::base::fork::lock;
 use crate::base::thread;
 
+/// How often each thread looks up the runtime that it is in.
 const CHECK_INTERVAL: Nanos = Nanos::millis(100);
 /// A runtime that shows no sign of life for this long is not sampled until it is met again.
 const FORGET_AFTER: Nanos = Nanos::millis(1_000);
-/// How long a runtime keeps its lookout. Short-lived ones can come by the thousand, and must be
-/// let go on the spot. For an older one the next sample is soon enough, and the host's own count of
-/// its tasks should be right.
+/// How long a runtime keeps its lookout, the idle task that notices a shutdown at once. That
+/// matters for short-lived runtimes, which can come by the thousand. For an older one the next
+/// sample is soon enough, and the lookout would falsify the host's own count of its tasks.
 const LOOKOUT_TIME: Nanos = Nanos::millis(1_000);
 const MAX_RUNTIMES: usize = 128;
 
@@ -41,6 +44,7 @@ struct Watched {
 }
 
 impl Runtimes {
+    /// Notes the runtime that this thread works in, now and then.
     #[inline]
     pub fn discover(&self, now: Nanos) {
         if thread::runtime_check_is_due(now, CHECK_INTERVAL) {
@@ -71,8 +75,8 @@ impl Runtimes {
     pub fn start(&self) {
         let inherited =
             mem::replace(&mut *lock(&self.0), Known { is_sampled: true, watched: vec![] });
-        // In a forked child these are the parent's. Their threads are gone, so even to wake a task
-        // there could wait for a lock for ever.
+        // In a forked child the old leases are the parent's, and must not be dropped. That would
+        // wake a task, which could wait for ever on a lock that a vanished thread held.
         mem::forget(inherited);
     }
 
@@ -81,7 +85,7 @@ impl Runtimes {
         drop(known);
     }
 
-    /// Those that are still worth sampling. The others are let go.
+    /// The runtimes that are still worth sampling. The others are let go.
     fn living(&self, now: Nanos) -> Vec<Watched> {
         let is_living = |runtime: &Watched| {
             now - runtime.last_alive < FORGET_AFTER && !runtime.lease.has_ended()
@@ -98,10 +102,10 @@ impl Runtimes {
     }
 }
 
-/// The writer's side.
+/// Takes the samples, on the writer's thread.
 #[derive(Default)]
 pub(crate) struct Sampler {
-    /// One that was let go, and is met again, keeps its number.
+    /// Each runtime's number in the capture. One that is let go and found again keeps its number.
     numbers: HashMap<Id, u32>,
     found: u32,
 }
@@ -146,12 +150,13 @@ impl Sampler {
             if now - first_met > LOOKOUT_TIME {
                 lease.dismiss_lookout();
             }
-            // The tasks of a `LocalSet`, as in actix, are not counted. A runtime with no sign of
-            // life may be between two calls of `block_on`, and is not keeping anyone waiting.
+            // tokio does not count the tasks of a `LocalSet`, as in actix, so a recent span also
+            // counts as a sign of life. Without either, the runtime may be between two calls of
+            // `block_on`, and a probe would measure a wait that nobody has.
             if tasks > 0 || now - last_alive <= CHECK_INTERVAL * 2 {
                 probes.send(&lease);
             } else if own_tasks == 0 && !lease.has_parked_worker() {
-                // Or it has shut down, which any task finds out.
+                // The runtime may have shut down. If so, it drops this task, which ends the lease.
                 lease.spawn(async {});
             }
         }

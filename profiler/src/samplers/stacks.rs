@@ -1,6 +1,7 @@
 //! Finds the user's function behind a call that has no span of theirs around it.
 //!
-//! The host's thread only walks its stack, once for each kind of call in each kind of request.
+//! The host's thread only collects addresses, once for each kind of call in each kind of request.
+//! `symbols` turns them into names later.
 
 use std::hash::{BuildHasher, Hash};
 use std::sync::Mutex;
@@ -12,7 +13,8 @@ use spanscope_format::{Field, Nanos, StackId};
 use crate::base::fork::{self, lock};
 use crate::transport::texts::FieldTexts;
 
-/// Kinds that collide here are sampled again, which the rate limits.
+/// The size of the table of kinds that have been sampled. Kinds that collide in it are sampled
+/// again, as often as the rate limit allows.
 const KNOWN_SLOTS: usize = 4_096;
 /// A walk takes some tens of microseconds. After a burst, there is at most one per interval.
 const BURST: u64 = 200;
@@ -21,6 +23,7 @@ const INTERVAL: Nanos = Nanos::millis(20);
 const MAX_SHAPE_BYTES: usize = 512;
 
 pub(crate) struct Stacks {
+    /// The hashes of the kinds of call that have been sampled.
     known: Box<[AtomicU64]>,
     /// When the rate would allow the next walk if there were no burst.
     next_due: AtomicU64,
@@ -68,7 +71,7 @@ impl Stacks {
     }
 }
 
-/// Tells one kind of request from another.
+/// A hash of a request's route, which tells one kind of request from another.
 pub(crate) fn route_shape(texts: &FieldTexts) -> u16 {
     let route =
         texts.find(&[Field::HttpRoute, Field::HttpTarget, Field::HttpUrl, Field::RpcMethod]);
@@ -76,7 +79,7 @@ pub(crate) fn route_shape(texts: &FieldTexts) -> u16 {
     shape((), without_query.unwrap_or_default()) as u16
 }
 
-/// A hash of text that is the same for most of its values: it has only the letters outside quotes.
+/// A hash of the letters outside quotes, so that texts which differ only in values mostly agree.
 fn shape(context: impl Hash, text: &[u8]) -> u64 {
     let unquoted = text[..text.len().min(MAX_SHAPE_BYTES)].split(|byte| *byte == b'\'').step_by(2);
     let letters = unquoted.flatten().filter(|byte| byte.is_ascii_alphabetic());

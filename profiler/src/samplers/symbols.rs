@@ -1,4 +1,5 @@
-//! Turns addresses into names, on a thread of its own: reading debug information can take seconds.
+//! Turns the addresses of stack samples into function names. It has a thread of its own, because
+//! reading debug information can take seconds, and the writer must not wait for that.
 
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
@@ -12,6 +13,7 @@ use crate::base::signals::spawn_thread;
 
 /// Debug information is dropped from memory after this long without work.
 const IDLE: Duration = Duration::from_secs(2);
+/// How long the end of a recording waits for the names that are outstanding.
 const LAST_WAIT: Duration = Duration::from_secs(3);
 
 /// How many of our threads hold the `backtrace` crate's lock, or are about to.
@@ -23,8 +25,8 @@ pub(crate) fn note_fork() {
     IS_LOCK_LOST.fetch_or(READERS.load(SeqCst) > 0, SeqCst);
 }
 
-/// This can take seconds, which is too long to postpone a fork for. A child that is forked
-/// meanwhile goes without the names of callers.
+/// Runs an action that takes the `backtrace` crate's lock. It can last seconds, which is too long
+/// to postpone a fork for. So a child that is forked meanwhile goes without the names of callers.
 fn with_debug_information(action: impl FnOnce()) {
     READERS.fetch_add(1, SeqCst);
     action();
@@ -33,7 +35,7 @@ fn with_debug_information(action: impl FnOnce()) {
 
 type Stack = (StackId, Vec<usize>);
 
-/// The writer's side. The thread starts with the first stack.
+/// The writer's connection to the symbol thread, which starts when the first stack comes.
 #[derive(Default)]
 pub(crate) struct Symbols {
     thread: Option<(Sender<Stack>, Receiver<Option<Caller>>)>,
@@ -41,7 +43,8 @@ pub(crate) struct Symbols {
 }
 
 impl Symbols {
-    /// Hands over stacks, and gives the callers that have been found. At the end, it waits for them.
+    /// Hands over new stacks, and gives the callers that have been found since the last time. With
+    /// `is_last`, it waits for the rest.
     pub fn exchange(&mut self, stacks: Vec<Stack>, is_last: bool) -> Vec<Caller> {
         if self.thread.is_none() && !stacks.is_empty() && !IS_LOCK_LOST.load(SeqCst) {
             let ((send_stack, stacks), (send_caller, callers)) = (channel(), channel());
@@ -59,6 +62,7 @@ impl Symbols {
     }
 }
 
+/// The symbol thread's loop: it answers each stack with its innermost function of the user's.
 fn serve(stacks: &Receiver<Stack>, callers: &Sender<Option<Caller>>) {
     let own_crate = program_name().unwrap_or_default().replace('-', "_");
     let mut known = HashMap::default();

@@ -1,3 +1,5 @@
+//! The profiler's settings, the start of a recording from them, and the handle that controls it.
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -130,7 +132,8 @@ impl Builder {
         S: Subscriber + for<'a> LookupSpan<'a>,
     {
         let mut recorder = self.start();
-        // tracing-subscriber would panic: that subscriber cannot have layers with filters.
+        // `fmt().finish()` makes a subscriber that cannot take a layer with a filter of its own,
+        // and tracing-subscriber would panic.
         if std::any::type_name::<S>().contains("tracing_subscriber::fmt::Subscriber")
             && let Some(unusable) = recorder.take()
         {
@@ -143,6 +146,7 @@ impl Builder {
         (ProfilerLayer::new(recorder.clone()), Handle(recorder))
     }
 
+    /// Starts recording, if an output is named and can be written.
     fn start(self) -> Option<Arc<Recorder>> {
         let from_environment = std::env::var_os("SPANSCOPE_OUT").filter(|path| !path.is_empty());
         let path = from_environment.map(PathBuf::from).or(self.output)?;

@@ -53,6 +53,7 @@ pub(crate) fn begin_in_child(recorder: &Recorder) {
     });
 }
 
+/// Empties the inherited recorder, and gives it a capture and a writer of its own.
 fn begin_again(recorder: Arc<Recorder>, target: &Target) {
     // What was open or waiting at the fork is in the parent's capture.
     recorder.open.clear();

@@ -1,4 +1,4 @@
-//! Sets the global subscriber.
+//! Sets the global subscriber for `init` and `init_with`, and makes the logging that `init` gives.
 
 use std::sync::Arc;
 
@@ -19,7 +19,7 @@ pub(crate) fn set_global(
     layers: impl Layer<Registry> + Send + Sync,
     recorder: Option<Arc<Recorder>>,
 ) -> Result<(), SetGlobalDefaultError> {
-    // The profiler wants nothing from `log`, so that level stays the host's.
+    // The profiler takes nothing from the `log` crate, so the host's filter alone sets its level.
     let log_level = filter.max_level_hint().unwrap_or(LevelFilter::TRACE).as_log();
     let host = layers.and_then(filter);
     match recorder {
@@ -49,6 +49,7 @@ pub(crate) fn log_layer() -> impl Layer<Registry> + Send + Sync {
     tracing_subscriber::fmt::layer().and_then(SkipInTeardown)
 }
 
+/// Drops the events that the `fmt` layer would abort on, late in a thread's teardown.
 struct SkipInTeardown;
 
 impl Layer<Registry> for SkipInTeardown {

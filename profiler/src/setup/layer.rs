@@ -24,7 +24,8 @@ use crate::spans::recorder::Recorder;
 use crate::spans::sites::{HostInterest, Site};
 use crate::spans::{lifecycle, visits};
 
-/// The id of no span. While it is entered, the Registry finds no current span.
+/// The curtain hides the Registry's stack. It is an id that no span has, so while it is entered,
+/// the Registry finds no current span.
 const CURTAIN: Id = Id::from_non_zero_u64(std::num::NonZeroU64::MAX);
 
 thread_local! {
@@ -33,13 +34,15 @@ thread_local! {
     static POLL: Cell<Option<Poll>> = const { Cell::new(None) };
 }
 
+/// What was learnt while the subscriber was asked about one call site.
 #[derive(Clone, Copy, Default)]
 struct Poll {
     is_wanted_by_later_filter: bool,
 }
 
-/// Without a recorder it does nothing. `None` in its place would not do: that counts as a layer
-/// without a filter, and so enables spans that the filters of the others have refused.
+/// The profiler's layer. Without a recorder it does nothing, but it must still be there: an
+/// `Option` that is `None` counts as a layer without a filter, and so would enable spans that the
+/// other layers' filters have refused.
 pub(crate) struct ProfilerLayer<S> {
     recorder: Option<Arc<Recorder>>,
     /// Tells tracing-subscriber what the profiler wants, and that this restricts no other layer.
@@ -71,6 +74,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> ProfilerLayer<S> {
         })
     }
 
+    /// Asks the whole subscriber about a call site, while this layer pretends to want nothing.
     #[cold]
     fn poll_host(recorder: &Recorder, site: &Site) -> Option<HostInterest> {
         let dispatch = recorder.dispatch()?;
@@ -97,7 +101,8 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> ProfilerLayer<S> {
         }
     }
 
-    /// Makes the next span a root in the Registry. As a child it would keep the host's span open.
+    /// Makes the next span a root in the Registry. As a child, it would keep the host's span open
+    /// for longer than it is without the profiler.
     fn draw_curtain(&self) {
         if let Some(registry) = self.registry() {
             registry.enter(&CURTAIN);
@@ -105,7 +110,8 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> ProfilerLayer<S> {
         }
     }
 
-    /// The new span's fields are evaluated first, and may log or panic. So every callback does this.
+    /// Undoes `draw_curtain`. Every callback does this, and not only `on_new_span`, because the new
+    /// span's fields are evaluated first, and may log or panic.
     #[inline]
     fn lift_curtain(&self) {
         if IS_CURTAIN_DRAWN.replace(false) {
@@ -113,6 +119,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> ProfilerLayer<S> {
         }
     }
 
+    /// The recorder, for a callback. This also lifts the curtain.
     #[inline]
     fn recorder(&self) -> Option<&Recorder> {
         let recorder = self.recorder.as_deref()?;
@@ -213,8 +220,8 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for ProfilerLayer<S> {
             let site = context.metadata(id).map(|source| recorder.site(source));
             site.map_or(Audience::Host, |site| self.audience(recorder, site))
         });
-        // Where the host has no span, this one stays current. That keeps spawned work and SQLite's
-        // statements in their request.
+        // Takes the profiler's span off the Registry's stack again. Where the host has no span it
+        // stays current, which keeps spawned work and SQLite's statements in their request.
         if audience == Audience::ProfilerOnly && is_in_host_span(recorder) {
             self.registry().into_iter().for_each(|registry| registry.exit(id));
         }
@@ -242,6 +249,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for ProfilerLayer<S> {
     }
 }
 
+/// The profiler's selection, as a per-layer filter.
 struct Wishes(Option<Arc<Recorder>>);
 
 impl<S> Filter<S> for Wishes {
@@ -249,8 +257,9 @@ impl<S> Filter<S> for Wishes {
         true
     }
 
-    /// Never `always`. A probe that no event follows leaves its verdict behind, and the next
-    /// `always` call site inherits it, which loses the host's log lines (tracing#2519).
+    /// This never answers `always`. An `enabled!` probe that no event follows leaves its verdict
+    /// behind, and the next `always` call site inherits it, which loses the host's log lines
+    /// (tracing#2519).
     fn callsite_enabled(&self, metadata: &'static Metadata<'static>) -> Interest {
         let is_wanted = POLL.get().is_none()
             && self.0.as_ref().is_some_and(|recorder| recorder.selection.includes(metadata));

@@ -13,6 +13,7 @@ static RECORDINGS: Mutex<Vec<(Weak<Recorder>, Target)>> = Mutex::new(Vec::new())
 /// The process that the recordings belong to.
 static OWNER: AtomicU32 = AtomicU32::new(0);
 
+/// Adds a recording. The first one installs the handlers for exit and fork.
 #[allow(unsafe_code)]
 pub(crate) fn register(recorder: &Arc<Recorder>, target: Target) {
     static HANDLERS: Once = Once::new();
@@ -40,7 +41,7 @@ pub(crate) fn with_exclusive(recorder: &Recorder, action: impl FnOnce(Arc<Record
 
 /// Makes a child that has just been forked the owner, and visits its recorders.
 pub(crate) fn inherit(visit: impl Fn(&Recorder)) {
-    // The lock is free unless the fork ran out of patience.
+    // The lock is free, unless the fork gave up waiting for it. Then the child records nothing.
     if let Ok(recordings) = RECORDINGS.try_lock() {
         OWNER.store(std::process::id(), Relaxed);
         recordings.iter().filter_map(|(recorder, _)| recorder.upgrade()).for_each(|it| visit(&it));

@@ -3,8 +3,8 @@
 //! It wraps the very subscriber that the host has without recording, and passes on only what that
 //! one would have been told. A span that only the profiler wants is never entered in the Registry,
 //! is nobody's parent there and reaches none of the host's layers. It still gets its id from the
-//! Registry, because tracing-opentelemetry looks up the id of any span that it is handed, and panics
-//! on an unknown one.
+//! Registry, as a placeholder, because tracing-opentelemetry looks up the id of any span that it is
+//! handed, and panics on an unknown one.
 
 use std::any::TypeId;
 use std::sync::Arc;
@@ -64,8 +64,8 @@ impl<L: Layer<Registry>> Profiled<L> {
         registered_audience(self.host.span(id).map(|span| span.metadata()))
     }
 
-    /// Whether the host wants a span or event that has been let through. Where the profiler's wish
-    /// was enough for that, the host has not been asked yet.
+    /// Whether the host wants a span or event that `enabled` has let through. If the profiler
+    /// wanted it, `enabled` did not ask the host, so the host is asked now.
     #[inline]
     fn host_wants(&self, site: &Site) -> bool {
         match site.host_interest().filter(|_| site.is_wanted) {
@@ -271,8 +271,8 @@ impl<L: Layer<Registry>> Layer<Registry> for Gate<L> {
     }
 
     fn on_event(&self, event: &Event<'_>, context: Context<'_, Registry>) {
-        // An event cannot be made anew without its parent. Behind the filter, the layers do not
-        // find a parent that is a placeholder.
+        // The explicit parent may be a placeholder, and an event cannot be rebuilt without it. So
+        // the event goes through the filter, behind which the layers cannot find placeholders.
         if event.parent().is_some() {
             self.layers.on_event(event, context);
         } else {

@@ -20,7 +20,8 @@ thread_local! {
     static EVENTS: Sentinel = const { Sentinel };
 }
 
-/// Otherwise the Registry would abort the process on a new span, or on its entry.
+/// False once the Registry's thread-locals may be gone. A new span, or its entry, would then abort
+/// the process.
 #[inline]
 pub(crate) fn can_make_spans() -> bool {
     !HAS_BEGUN.get()
@@ -36,7 +37,8 @@ pub(crate) fn note_entry() {
     let _ = ENTRIES.try_with(|_| ());
 }
 
-/// Otherwise the `fmt` layer would abort it on an event (tracing#3239).
+/// False once the `fmt` layer's thread-local may be gone. An event would then abort the process
+/// (tracing#3239).
 pub(crate) fn can_format_events() -> bool {
     EVENTS.try_with(|_| ()).is_ok()
 }

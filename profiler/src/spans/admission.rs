@@ -5,13 +5,16 @@ use spanscope_format::{LONG_LIVED, Nanos};
 
 use crate::transport::buffer::Pressure;
 
+/// Whether a span or call is recorded, and if not, why.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Admission {
     Recorded,
     SampledOut,
+    /// There was no room for it.
     Dropped,
 }
 
+/// What asks to be admitted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Newcomer {
     Span,
@@ -27,6 +30,8 @@ pub(crate) struct Parent {
     pub age: Nanos,
 }
 
+/// A newcomer that is part of its parent's request shares the parent's fate. One that begins a
+/// request or a job is decided for itself, by the pressure and then by chance.
 #[inline]
 pub(crate) fn admit(
     newcomer: Newcomer,
@@ -52,8 +57,9 @@ pub(crate) fn admit(
     }
 }
 
-/// Whether a span that was left out is recorded after all. One that lives on outside any request is
-/// a job or a loop. The analyzer relies on every such span being there, to weigh it rightly.
+/// Whether a span that was left out is recorded after all. A span that lives long outside any
+/// request is a job or a worker's loop. The analyzer gives those no sampling weight, so it relies
+/// on all of them being there.
 #[inline]
 pub(crate) fn is_admitted_late(
     age: Nanos,

@@ -21,24 +21,26 @@ pub(crate) struct Visit {
     pub owner: RecorderId,
     /// The span's `tracing` id.
     pub key: u64,
-    /// The parent of what begins during this visit.
+    /// The parent for spans and calls that begin during this visit.
     pub nearest: Nearest,
     pub runner: Runner,
+    /// When the span was entered.
     pub since: Nanos,
-    /// An address on the thread's call stack at the entry.
+    /// An address on the thread's call stack at the entry. See `Arrival::reach`.
     pub stack_address: usize,
     /// The `tracing` id of an enclosing span that was left before this one, or 0.
     pub outlasted: u64,
     pub audience: Audience,
     /// The span was entered already. As in the Registry, that does not make it current again.
     pub is_repeat: bool,
-    /// A panic was unwinding already, so the span is not where it happened.
+    /// The thread was panicking already at the entry, so that panic is not this span's failure.
     pub began_in_panic: bool,
-    /// The visit keeps `nearest` open, and must release it.
+    /// `nearest` was borrowed through a loan. The visit holds it open, and must release it.
     pub holds_nearest: bool,
 }
 
-/// Tells recorders apart, since subscribers can take turns on a thread and reuse each other's ids.
+/// Tells recorders apart. Several subscribers can take turns on one thread, and their `tracing` ids
+/// overlap.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct RecorderId(usize);
 
@@ -50,7 +52,7 @@ impl RecorderId {
 }
 
 pub(crate) struct Entered {
-    /// The innermost is last.
+    /// The innermost visit is last.
     pub visits: SmallVec<[Visit; INLINE_DEPTH]>,
     /// The length at which to look for visits that have ended on another thread.
     prune_at: usize,
@@ -65,13 +67,14 @@ thread_local! {
 }
 
 impl Entered {
-    /// `action` must not call the host's code, which could enter a span.
+    /// Uses this thread's stack. `action` must not call the host's code, which could enter a span.
     #[inline(always)]
     pub fn with<T>(action: impl FnOnce(&mut Self) -> T) -> T {
         ENTERED.with_borrow_mut(|entered| action(entered))
     }
 
-    /// The innermost visit. One that another task left behind when it yielded does not count.
+    /// The innermost visit. Visits that another task left behind, by holding a guard across an
+    /// await, do not count.
     #[inline(always)]
     pub fn current(&self, owner: RecorderId, runner: Runner) -> Option<&Visit> {
         self.visits.iter().rev().find(|visit| {
@@ -92,8 +95,8 @@ impl Entered {
         self.visits.iter().any(|visit| visit.owner == owner && visit.audience == Audience::Host)
     }
 
-    /// A guard that moves to another thread leaves its visit behind. `goes_on` tells those from the
-    /// others, and is asked only when the stack has doubled.
+    /// Adds a visit. A guard that moves to another thread leaves its visit here for ever, so each
+    /// time the stack has doubled, the visits that `goes_on` rejects are removed.
     #[inline(always)]
     pub fn push(&mut self, visit: Visit, goes_on: impl Fn(&Visit) -> bool) {
         if self.visits.len() >= self.prune_at {
@@ -111,7 +114,7 @@ impl Entered {
         } else {
             self.visits.remove(at);
         }
-        // Nothing frees the heap when the thread ends, so it is given back as soon as possible.
+        // The stack has no destructor, so heap memory is freed as soon as it is not needed.
         if self.visits.spilled() && self.visits.is_empty() {
             self.visits.shrink_to_fit();
             self.prune_at = INLINE_DEPTH;

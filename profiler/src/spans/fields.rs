@@ -12,7 +12,9 @@ use crate::transport::texts::FieldTexts;
 /// The fields that the user wants in clear.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct FieldPolicy {
+    /// Fields whose values are stored with their span.
     pub kept: Vec<String>,
+    /// Fields whose values are added to their span's name.
     pub naming: Vec<String>,
 }
 
@@ -27,15 +29,19 @@ pub(crate) struct FieldUse {
 
 /// What is done with the fields of a call site, by each field's index.
 pub(crate) struct FieldUses {
+    /// The uses, unless `inside_work` applies.
     pub usual: Box<[FieldUse]>,
-    /// `method` and `path` also are the arguments of functions that send a request. If only such
-    /// plain names make this a request, these are the uses for a span inside other work.
+    /// The uses for a span that is inside other work, if they differ. Fields called `method` and
+    /// `path` mark a request at the top level, but inside other work they are more likely the
+    /// arguments of a function that sends one.
     pub inside_work: Option<Box<[FieldUse]>>,
-    /// It has a network address, so it is a listener or a connection, and requests begin in it.
+    /// The site has a network address among its fields. Its spans are listeners or connections,
+    /// which do not count as other work: requests begin in them.
     pub has_address: bool,
 }
 
 impl FieldPolicy {
+    /// Works out what to do with each field of a call site.
     pub fn uses(&self, source: &Metadata<'_>) -> FieldUses {
         let names = || source.fields().iter().map(|field| field.name());
         let any_meaning = |name: &str| Field::named(name).or(Field::informally_named(name));
@@ -76,6 +82,7 @@ fn is_one_of(word: &str, list: &[&str]) -> bool {
     list.iter().any(|listed| word.eq_ignore_ascii_case(listed))
 }
 
+/// Visits a span's fields, and does with each what its `FieldUse` says.
 pub(crate) struct FieldReader<'a> {
     pub uses: &'a [FieldUse],
     pub texts: &'a mut FieldTexts,
@@ -128,7 +135,7 @@ impl Visit for FieldReader<'_> {
         self.read_number(field, &value, value.to_bits());
     }
 
-    /// It has too few values to link one call to another, so it is no argument.
+    /// A boolean is never an argument: two calls would have the same one by chance too often.
     fn record_bool(&mut self, field: &field::Field, value: bool) {
         self.read(field, &value, |texts, meaning| texts.print(meaning, value));
     }
@@ -144,7 +151,7 @@ impl Visit for FieldReader<'_> {
     fn record_debug(&mut self, field: &field::Field, value: &dyn Debug) {
         let value = format_args!("{value:?}");
         let is_argument = self.read(field, &value, |texts, meaning| match meaning {
-            // That there is an error is all that is used.
+            // Only the presence of an error matters, so its `Debug` is not run.
             Field::Error => texts.push(meaning, "true"),
             _ => texts.print(meaning, value),
         });

@@ -47,7 +47,8 @@ pub(crate) fn open(
     let (created, creator, minted) = (recorder.now(), thread::runner(), thread::mint_span_id());
     let place = match nearest {
         _ if is_timed => placement::place(recorder, newcomer, creator, created, nearest),
-        // Left out of the table, it passes the loss on to its children.
+        // Its parent was lost for lack of room. This span stays out of the table too, so that its
+        // children find no parent there and count as lost.
         Nearest::Lost => return,
         _ => placement::place_untimed(recorder, nearest),
     };
@@ -86,6 +87,7 @@ pub(crate) fn open(
     }
 }
 
+/// How to read the fields of a span that is created inside `nearest`.
 #[inline]
 fn field_uses<'a>(recorder: &Recorder, site: &'a Site, nearest: Nearest) -> &'a [FieldUse] {
     let is_inside_work = || {
@@ -103,7 +105,8 @@ fn turn_away(recorder: &Recorder, place: &Place) {
     recorder.wake(recorder.buffers.count_dropped());
 }
 
-/// Values that come late are results more often than arguments, so they are not hashed.
+/// Takes fields that are recorded after a span's creation. Such values are results more often than
+/// arguments, so they are not hashed.
 pub(crate) fn record_fields(recorder: &Recorder, id: &Id, values: &Record<'_>) {
     let Some((span, source)) = recorded(recorder, id, |span| (span.id, span.source)) else {
         return;
@@ -133,7 +136,8 @@ pub(crate) fn follows(recorder: &Recorder, id: &Id, cause: &Id) {
     }
 }
 
-/// Says who had the span, if it was in the table.
+/// Takes a span out of the table, and records it unless children still hold it. Gives its audience,
+/// or `None` if it was not in the table.
 #[inline]
 pub(crate) fn close(recorder: &Recorder, id: &Id) -> Option<Audience> {
     let (audience, finished) = recorder.open.close(id.into_u64(), |span, is_finished| {
@@ -155,6 +159,7 @@ pub(crate) fn release(recorder: &Recorder, mut held: Option<Link>) {
     }
 }
 
+/// Records a span that has closed and that nothing holds.
 #[inline(always)]
 fn finish(recorder: &Recorder, span: &OpenSpan) -> Wake {
     match span.admission {
@@ -164,7 +169,8 @@ fn finish(recorder: &Recorder, span: &OpenSpan) -> Wake {
     }
 }
 
-/// A job can become long-lived and end between two of the writer's visits.
+/// Counts a span that was left out, or records it if it turned out to be a long job. The writer
+/// admits those too, but one can pass `LONG_LIVED` and end between two of its visits.
 fn finish_left_out(recorder: &Recorder, span: &OpenSpan) -> Wake {
     let age = span.stays.last_change() - span.created;
     if !is_admitted_late(age, span.in_request, || recorder.buffers.pressure()) {
@@ -200,6 +206,7 @@ pub(crate) fn announce_open_spans(recorder: &Recorder, min_age: Nanos, is_last: 
     });
 }
 
+/// Reads from an open span, if that span is being recorded.
 fn recorded<T>(recorder: &Recorder, id: &Id, read: impl FnOnce(&OpenSpan) -> T) -> Option<T> {
     let is_recorded = |span: &OpenSpan| span.is_timed && span.admission == Admission::Recorded;
     let found =

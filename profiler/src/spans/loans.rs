@@ -1,8 +1,9 @@
-//! Keeps SQLite's statements under the span that ran them, where the host cannot see that span.
+//! Keeps statements under the span that made them, when a driver runs them on a thread of its own.
 //!
-//! sqlx sends `Span::current()` along with each command to SQLite's thread, which enters it. Inside a
-//! span that only the profiler has, the host's nearest span is handed out instead. So that span
-//! remembers on whose behalf it was last handed out.
+//! Such a driver (sqlx, for SQLite) sends `Span::current()` along with each command, and its thread
+//! enters that span. But the host must not see the spans that only the profiler has, so inside one
+//! of those, `Span::current()` gives the host's nearest span instead. That span then carries a
+//! loan, which names the profiler's span that it stands in for.
 
 use spanscope_format::Runner;
 use tracing::span::Id;
@@ -13,15 +14,16 @@ use super::recorder::Recorder;
 use super::table::Link;
 use crate::base::thread;
 
-/// Who asked for a span of the host's.
+/// Kept on a span of the host's that was handed out in place of one of the profiler's.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Loan {
+    /// The span that was really current when the host's was last handed out.
     lender: Link,
-    /// One that asked before, and runs beside the lender. A command could be from either.
+    /// An earlier lender that runs concurrently with this one. A command could be from either.
     rival: Option<Link>,
 }
 
-/// Notes that `Span::current()` gives this span of the host's.
+/// Notes that `Span::current()` has just given this span of the host's.
 pub(crate) fn lend(recorder: &Recorder, handed_out: &Id) {
     let (owner, key) = (RecorderId::of(recorder), handed_out.into_u64());
     Entered::with(|entered| {
@@ -40,8 +42,8 @@ pub(crate) fn lend(recorder: &Recorder, handed_out: &Id) {
     });
 }
 
-/// The span whose command this thread is about to run, if it is SQLite's and there is no doubt.
-/// The caller must release that span.
+/// The span whose command this thread is about to run, if this is a driver's thread and only one
+/// span can have sent it. The span is held, and the caller must release it.
 #[cold]
 pub(crate) fn claim_loan(recorder: &Recorder, loan: Loan, runner: Runner) -> Option<Link> {
     let is_open = |link: Link| recorder.open.update(link.key, |it| it.id == link.id) == Some(true);

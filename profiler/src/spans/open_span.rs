@@ -1,4 +1,4 @@
-//! A span between its creation and its close.
+//! The state of one span between its creation and its close, and the record that is made from it.
 
 use spanscope_format::{Args, Nanos, Runner, SiteId, SpanFlags, SpanId, SpanRecord};
 
@@ -9,16 +9,18 @@ use super::sites::Source;
 use super::stays::{Stay, Stays};
 use super::table::Link;
 
-/// Who has a span.
+/// Who wants a span, and so who is told of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Audience {
     /// The host would have it without the profiler too.
     Host,
+    /// The host's filters refuse it, so the host must never see it.
     ProfilerOnly,
 }
 
-/// A task that moves to another core takes its spans' cache lines along, so what an entry or exit
-/// touches comes first, and then what a new child reads.
+/// The order of the fields matters. When a task moves to another core, each cache line of its spans
+/// must be fetched again. So the fields that an entry or exit touches come first, and then those
+/// that a new child reads.
 #[derive(Debug)]
 #[repr(C)]
 pub(crate) struct OpenSpan {
@@ -26,31 +28,37 @@ pub(crate) struct OpenSpan {
     pub id: SpanId,
     pub loan: Option<Box<Loan>>,
     pub audience: Audience,
-    /// One that only the host wants is here just to lead its children to `held`.
+    /// False for a span that only the host wants. It is never recorded, and is in the table only so
+    /// that its children can find `held` through it.
     pub is_timed: bool,
-    /// How many children and visits keep it from being recorded.
+    /// How many open children and visits hold it. It is not recorded until they have all ended.
     pub holds: u32,
     pub created: Nanos,
     pub site: SiteId,
     /// A hash of its request's route.
     pub request_shape: u16,
+    /// How many children it has had, up to 255.
     pub children: u8,
     pub admission: Admission,
     /// It serves a request, or is inside a span that does.
     pub in_request: bool,
+    /// It is itself the span of a request.
     pub serves: bool,
     pub is_own_code: bool,
     pub failed: bool,
+    /// Some of its children were not recorded.
     pub has_gaps: bool,
     pub held_across_await: bool,
     /// Its parent in the capture.
     pub parent: Option<SpanId>,
     /// The span that it was made in, and holds.
     pub held: Option<Link>,
+    /// The task or thread that created it.
     pub creator: Runner,
     pub args: Args,
     pub source: Source,
-    /// The latest entry or exit that the file knows of, or `Nanos::MAX`.
+    /// The time of the last entry or exit that has been written for it while open. `Nanos::MAX`
+    /// means that the capture lacks its present state.
     pub announced_change: Nanos,
 }
 
@@ -65,9 +73,11 @@ impl OpenSpan {
         }
     }
 
+    /// Makes its record. `open` says that it has not closed. `now` is read only in unusual cases.
     #[inline(always)]
     pub fn record(&self, open: bool, now: impl Fn() -> Nanos) -> SpanRecord {
-        // Copying a stay that was just written stalls the processor, and few need it.
+        // The usual stay is borrowed, because copying memory that was just written stalls the
+        // processor.
         let worked_out;
         let stay = match self.stays.plain() {
             Some(stay) => stay,
@@ -120,14 +130,14 @@ impl OpenSpan {
         self.mark(|span| &mut span.held_across_await);
     }
 
-    /// Sets a flag, of which the file must hear.
+    /// Sets a flag. If that is a change, the span's state must be written again.
     fn mark(&mut self, flag: impl FnOnce(&mut Self) -> &mut bool) {
         if !std::mem::replace(flag(self), true) {
             self.announced_change = Nanos::MAX;
         }
     }
 
-    /// Whether the file has its present state.
+    /// Whether the capture has its present state.
     pub fn is_announced(&self) -> bool {
         self.announced_change == self.stays.last_change()
     }

@@ -17,7 +17,7 @@ use crate::transport::texts::FieldTexts;
 pub(crate) enum Nearest {
     None,
     Span(Link),
-    /// There is one, but the table had no room for it.
+    /// There is such a span, but the table had no room for it.
     Lost,
 }
 
@@ -27,19 +27,19 @@ impl Nearest {
     }
 }
 
-/// Where a new span or call stands.
+/// Where a new span or call stands in its request, and what it inherits from its parent.
 pub(crate) struct Place {
     pub parent: Option<SpanId>,
     /// The span that a new span keeps open, and must release.
     pub held: Option<Link>,
     pub admission: Admission,
     pub in_request: bool,
-    /// The parent's call site, unless that is a request's.
+    /// The parent's call site, unless the parent is the request's own span.
     pub inner_site: Option<SiteId>,
-    /// That site is the user's, and so says where a call is.
+    /// `inner_site` is in the user's code, so it says where a call is made, and no stack is needed.
     pub is_in_own_code: bool,
     pub request_shape: u16,
-    /// Its parent has had several children before it.
+    /// Its parent has had several children before it, so it may be in a loop.
     pub is_late: bool,
 }
 
@@ -100,6 +100,7 @@ pub(crate) fn missing(recorder: &Recorder) -> Nearest {
     if recorder.open.has_overflowed() { Nearest::Lost } else { Nearest::None }
 }
 
+/// Places a new span or call under `near`, and updates that parent.
 #[inline(always)]
 pub(crate) fn place(
     recorder: &Recorder,
@@ -144,7 +145,7 @@ pub(crate) fn place(
     })
 }
 
-/// A span that only the host wants changes nothing in its parent, and only holds it.
+/// Places a span that only the host wants. It holds its parent, and changes nothing else there.
 pub(crate) fn place_untimed(recorder: &Recorder, near: Nearest) -> Place {
     let hold = |link: &Link| recorder.open.update_linked(*link, |span| span.holds += 1).is_some();
     Place { held: near.link().filter(hold), ..Place::ROOT }

@@ -1,4 +1,5 @@
-//! Which spans and events the profiler asks for.
+//! Which spans and events the profiler asks `tracing` for. It is apart from the host's filters, so
+//! it does not change what the host logs.
 
 use tracing::{Level, Metadata};
 use tracing_subscriber::filter::{LevelFilter, Targets};

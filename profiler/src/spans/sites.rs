@@ -13,15 +13,17 @@ use crate::base::fork::{self, lock};
 
 const CHAINS: usize = 1024;
 
+/// What `tracing` knows of a call site.
 pub(crate) type Source = &'static Metadata<'static>;
 
 pub(crate) struct Site {
     pub source: Source,
     pub id: SiteId,
     pub is_own_code: bool,
+    /// The profiler's selection includes it.
     pub is_wanted: bool,
     pub fields: FieldUses,
-    /// 0 while it is not known.
+    /// A `HostInterest` as its number, or 0 while the host has not been asked.
     host_interest: AtomicU8,
     next: Link,
 }
@@ -62,7 +64,8 @@ impl Site {
 
 type Link = OnceLock<Box<Site>>;
 
-/// Chains only grow at their ends, so they are read without a lock.
+/// A hash table of sites, by the address of their metadata. Its chains only grow at their ends, so
+/// they are read without a lock.
 pub(crate) struct Sites {
     chains: Box<[Link; CHAINS]>,
     by_id: Mutex<Vec<Source>>,
@@ -80,7 +83,7 @@ impl Sites {
         &self.chains[std::ptr::from_ref(source).addr() / size_of::<Metadata<'_>>() % CHAINS]
     }
 
-    /// `None` for a call site that has not been seen, and for the passing metadata of `log`.
+    /// Finds a known site. Events from `log` are never found, as their metadata is temporary.
     #[inline]
     pub fn find(&self, source: &Metadata<'_>) -> Option<&Site> {
         std::iter::successors(self.chain(source).get(), |site| site.next.get())
@@ -88,6 +91,7 @@ impl Sites {
             .find(|site| std::ptr::eq(site.source, source))
     }
 
+    /// Finds a site, or else adds it.
     #[inline]
     pub fn get(&self, source: Source, selection: &Selection) -> &Site {
         let mut link = self.chain(source);

@@ -1,12 +1,14 @@
-//! Who entered a span and for how long, and from that, when it started and ended.
+//! Who entered a span and for how long, and from that, when it started and ended. A stay is the sum
+//! of one runner's entries, where a runner is a task or a thread.
 //!
 //! ```text
-//! request task   ██──────██───█            the span ends here, at its runner's last exit,
-//! spawned task        █───────────██────█  and not here, where it closes
+//! request task   ##------##---#            the span ends here, at its runner's last exit,
+//! spawned task        #-----------##----#  and not here, where it closes
 //! ```
 
 use spanscope_format::{Nanos, Runner};
 
+/// An entry that follows an exit within this time is the drop of a future that has just finished.
 const PROMPT: Nanos = Nanos::micros(50);
 
 /// Dropping a future takes less than this.
@@ -17,12 +19,14 @@ const LONGEST_DROP: Nanos = Nanos::millis(1);
 pub(crate) struct Arrival {
     pub runner: Runner,
     pub now: Nanos,
-    /// How far the call stack has grown since the enclosing span was entered. Every poll of a future
-    /// comes through the same functions, and its drop comes through others.
+    /// How far the call stack has grown since the enclosing span was entered. This tells a future's
+    /// drop from its polls: every poll comes through the same functions, and the drop through
+    /// others.
     pub reach: u32,
 }
 
-/// The entries of one runner. What an entry or exit touches comes first.
+/// The entries of one runner. The fields that each entry or exit touches come first, so that they
+/// share a cache line.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(C)]
 pub(crate) struct Stay {
@@ -35,7 +39,7 @@ pub(crate) struct Stay {
     earlier_exit: Nanos,
     reach: u32,
     pub entries: u32,
-    /// Entries within entries count once.
+    /// How deeply the span is entered now. Nested entries count as one in `entries` and `busy`.
     pub depth: u16,
     /// The last entry came at once after the one before, as when a finished future is dropped.
     pub is_prompt: bool,
@@ -43,6 +47,7 @@ pub(crate) struct Stay {
     is_like_drop: bool,
     /// Another runner has entered the span too.
     has_company: bool,
+    /// This runner has created a span or call inside the span.
     had_children: bool,
     pub first_entry: Nanos,
 }
@@ -98,6 +103,7 @@ impl Stay {
         }
     }
 
+    /// One stay that covers this one and a later one.
     fn joined_with(self, other: Self) -> Self {
         let later = if other.last > self.last { other } else { self };
         Self {
@@ -111,8 +117,9 @@ impl Stay {
     }
 }
 
-/// The first to enter a span usually runs it. The second is watched too, because only the span's
-/// whole life shows whether it took over or merely borrowed the span.
+/// The stays of one span. The first runner to enter a span usually does its work. A second one is
+/// timed too, because only the span's whole life shows whether that one took the work over or
+/// merely borrowed the span.
 #[derive(Debug)]
 #[repr(C)]
 pub(crate) struct Stays {
@@ -120,22 +127,25 @@ pub(crate) struct Stays {
     second: Option<Box<Second>>,
 }
 
-/// The next task, or all other threads together.
+/// The second runner of a span. Threads are not told apart here: all but the first count as one.
 #[derive(Debug, Default)]
 struct Second {
     stay: Stay,
+    /// Both runners were in the span at the same time.
     overlapped: bool,
 }
 
+/// The kind of an entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Entry {
-    /// By the span's only runner, from outside it.
+    /// The span's only runner entered it, and was not in it already.
     Plain,
     Other,
 }
 
 impl Stays {
-    /// A derived `Default` would be put together on the stack, and copying that stalls the processor.
+    /// The stays of a new span. This is a constant because a derived `Default` would be built on
+    /// the stack and then copied, which stalls the processor.
     pub const NONE: Self = Self {
         first: Stay {
             runner: Runner::thread(0),
@@ -182,7 +192,7 @@ impl Stays {
         }
     }
 
-    /// `runner` is asked only if more than one has entered.
+    /// Notes an exit. `runner` is called only if more than one has entered the span.
     #[inline(always)]
     pub fn exit(&mut self, runner: impl FnOnce() -> Runner, now: Nanos) {
         if self.first.has_company {
@@ -251,13 +261,16 @@ impl Stays {
 }
 
 impl Second {
+    /// Whether the second runner's time is part of the span's.
     fn shares_the_work(&self, first: &Stay, creator: Runner) -> bool {
         if self.stay.runner.is_task() {
-            // A server enters the span once to call its service, and spawns the future. A future
-            // that was polled here would have been entered again when it was dropped.
+            // The task took the span over if the first runner only entered it once, as a server
+            // does to call its service before it spawns the future. Had the future been polled
+            // there, its drop would have been a second entry.
             first.entries == 1 && !first.had_children
         } else if first.runner.is_task() {
-            // A helper thread, such as SQLite's.
+            // A thread that enters a task's span is a helper, such as SQLite's, and the task waits
+            // for it.
             false
         } else {
             // A thread pool was handed the span, or an executor without task ids moves its future.
@@ -266,6 +279,7 @@ impl Second {
     }
 }
 
+/// How a second runner is known: a task by its id, and every thread as the same one.
 #[inline]
 fn as_second(runner: Runner) -> Runner {
     if runner.is_task() { runner } else { Runner::default() }

@@ -14,21 +14,23 @@ use crate::base::brief_lock::{self, BriefLock};
 const BUCKET_BITS: u32 = 13;
 /// With 8,192 buckets, this bounds the table at about 190,000 spans and 40 MiB.
 const BUCKET_CAPACITY: usize = 24;
-/// The Registry counts a slot's reuses in the top bits of its id. Leaving them out of the hash
-/// keeps a busy thread on the same few buckets, in cache. Only speed depends on this.
+/// The Registry counts a slot's reuses in this many top bits of its id. Leaving them out of the
+/// hash keeps a busy thread on the same few buckets, which stay in its cache. Only speed depends on
+/// this.
 const GENERATION_BITS: u32 = 13;
 
-/// Beyond this, a span is recorded when it closes, whether its children have or not.
+/// The most closed spans that may wait for their children. Further ones are recorded at once.
 const MAX_LINGERING: usize = 50_000;
 
-/// Finds a span even after it has closed, when its `tracing` id may be another's.
+/// Refers to a span even after it has closed, when `tracing` may have given its id to another.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Link {
+    /// The span's `tracing` id.
     pub key: u64,
     pub id: SpanId,
 }
 
-/// No id is 0.
+/// The key of an empty slot. No `tracing` id is 0.
 const FREE: u64 = 0;
 
 #[derive(Default)]
@@ -52,7 +54,7 @@ impl Bucket {
         if self.first.key == key { Some(&mut self.first) } else { self.find_other(key) }
     }
 
-    /// A free one is made if there is room.
+    /// Searches the overflow slots. A search for `FREE` adds a slot if the bucket has room.
     #[cold]
     fn find_other(&mut self, key: u64) -> Option<&mut Slot> {
         let held = self.others.len();
@@ -73,8 +75,8 @@ struct Aligned(BriefLock<Bucket>);
 
 pub(crate) struct SpanTable {
     buckets: Box<[Aligned; 1 << BUCKET_BITS]>,
-    /// Spans that have closed and are still held. The analyzer takes a span's record to mean that
-    /// all of its children have been recorded.
+    /// Spans that have closed while children still hold them. They are not recorded yet, because
+    /// the analyzer takes a span's record to mean that all of its children have been recorded.
     lingering: BriefLock<HashMap<SpanId, OpenSpan>>,
     has_overflowed: AtomicBool,
 }
@@ -95,7 +97,7 @@ impl SpanTable {
         &self.buckets[(hash >> (u64::BITS - BUCKET_BITS)) as usize].0
     }
 
-    /// False if there is no room. The span is made in its place.
+    /// Adds a span, or gives false if there is no room. A closure makes it, to spare a copy.
     #[inline(always)]
     pub fn insert(&self, key: u64, span: impl FnOnce() -> OpenSpan) -> bool {
         let mut bucket = self.bucket(key).lock();
@@ -123,7 +125,7 @@ impl SpanTable {
     ) -> Option<T> {
         let (mut bucket, mut lingering) = (self.bucket(link.key).lock(), None);
         let open = bucket.find(link.key).and_then(|slot| slot.span.as_mut());
-        // With one place that calls it, `change` is inlined.
+        // `change` is called in one place only, so that the compiler inlines it.
         Some(change(match open.filter(|span| span.id == link.id) {
             Some(span) => span,
             None => lingering.insert(self.lingering.lock()).get_mut(&link.id)?,
@@ -194,7 +196,8 @@ impl SpanTable {
         };
         brief_lock::visit_all(self.buckets.iter().map(|bucket| &bucket.0), |_, bucket| {
             let slots = std::iter::once(&mut bucket.first).chain(&mut bucket.others);
-            // The key is on the lock's cache line, and the span's tag may not be.
+            // Testing the key first is cheaper: it shares the lock's cache line, and the span may
+            // not.
             let used = slots.filter(|slot| slot.key != FREE);
             used.filter_map(|slot| slot.span.as_mut()).for_each(&mut visit);
         });

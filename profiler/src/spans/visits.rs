@@ -12,10 +12,12 @@ use super::stays::{Arrival, Entry};
 use super::{lifecycle, loans};
 use crate::base::thread;
 
-/// Code that replaces one guard with the next leaves the first well within this time.
+/// Assigning a new guard over an old one enters the new span just before it leaves the old. That is
+/// no misuse, and takes well under this time.
 const HANDOVER: Nanos = Nanos::millis(1);
 
-/// Says who has the span. `audience` is asked only of a span that the table had no room for.
+/// Notes an entry, and gives the span's audience. `audience` is called only for a span that is not
+/// in the table.
 #[inline]
 pub(crate) fn enter(recorder: &Recorder, id: &Id, audience: impl FnOnce() -> Audience) -> Audience {
     let runner = thread::runner();
@@ -61,7 +63,7 @@ pub(crate) fn enter(recorder: &Recorder, id: &Id, audience: impl FnOnce() -> Aud
     audience
 }
 
-/// Says who has the span, if that is known.
+/// Notes an exit, and gives the span's audience if that is known.
 #[inline]
 pub(crate) fn exit(recorder: &Recorder, id: &Id) -> Option<Audience> {
     let key = id.into_u64();
@@ -79,7 +81,8 @@ pub(crate) fn exit(recorder: &Recorder, id: &Id) -> Option<Audience> {
         if is_unwinding {
             span.mark_failed();
         }
-        // A task changes its thread only at an await.
+        // This thread never entered the span, so the guard came from another. A task changes
+        // threads only at an await.
         if visit.is_none() && thread::runner().is_task() {
             span.mark_held_across_await();
         }
@@ -116,10 +119,12 @@ fn blame_innermost_guard(recorder: &Recorder) {
     }
 }
 
+/// Marks a span as having had its guard held across an await.
 fn blame_guard(recorder: &Recorder, key: u64) {
     recorder.open.update(key, OpenSpan::mark_held_across_await);
 }
 
+/// Whether a visit on this thread's stack may still be under way.
 fn may_go_on(recorder: &Recorder, visit: &Visit) -> bool {
     matches!(visit.nearest, Nearest::Lost)
         || recorder.open.update(visit.key, |span| span.stays.is_entered()) == Some(true)

@@ -1,10 +1,11 @@
-//! The records of one thread, on their way to the writer.
+//! The records of one thread, on their way to the writer. Spans are packed already, but fields are
+//! still raw: redacting them is slow, so that is left to the writer's thread.
 
 use spanscope_format::{Backend, Field, Nanos, Runner, SiteId, SpanId, StackId};
 
 use super::texts::FieldTexts;
 
-/// The most that each list of an emptied batch keeps for its next round.
+/// The most memory that each list of an emptied batch keeps for reuse.
 const KEPT_BYTES: usize = 512 << 10;
 
 /// What a group of raw fields belongs to.
@@ -14,6 +15,7 @@ pub(crate) enum Owner {
     Call(TimedCall),
 }
 
+/// A call or a wait that has no span of its own.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct TimedCall {
     pub parent: Option<SpanId>,
@@ -56,11 +58,13 @@ pub(crate) struct Outcome {
     pub failed: bool,
 }
 
-/// Few cache lines should pass to the writer, so calls are kept apart.
+/// The fields that one span or call was given at one time. Calls are stored in a list of their own,
+/// which keeps this struct small, and so the memory that moves to the writer's core.
 struct Group {
-    /// Without it, the group belongs to the next call.
+    /// The span that has the fields. `None` means that they belong to the next entry of `calls`.
     span: Option<SpanId>,
     stack: Option<StackId>,
+    /// How many entries of `Batch::fields` are in this group.
     count: usize,
 }
 
@@ -87,19 +91,21 @@ fn split_off<'a>(text: &mut &'a str, length: u32) -> &'a str {
 /// The records of one thread since the writer last came.
 #[derive(Default)]
 pub(crate) struct Batch {
+    /// One block of packed spans.
     pub spans: Vec<u8>,
-    /// By id, whether `spans` has one of that site.
+    /// For each site id, whether a span in `spans` uses it. The chunk must define those sites.
     has_site: Vec<bool>,
+    /// Pairs of a span and the span that it follows from.
     pub follows: Vec<(SpanId, SpanId)>,
     pub dropped: u64,
     pub sampled_out: u64,
-    /// Fields wait here unredacted. Each group has the number of its entries in `fields`, and each
-    /// of those the length of its part of `text`.
+    /// Raw fields are stored flat, to spare allocations. A group covers some entries of `fields`,
+    /// and each of those gives the length of its piece of `text`.
     groups: Vec<Group>,
     calls: Vec<TimedCall>,
     fields: Vec<(Field, u32)>,
     text: Vec<u8>,
-    /// How much of it the backlog counts.
+    /// How many of its bytes have been added to the shared backlog counter.
     pub charged: usize,
 }
 
@@ -127,6 +133,7 @@ impl Batch {
         self.has_site[at] = true;
     }
 
+    /// Each group of fields, with its owner and its stack sample.
     pub fn groups(&self) -> impl Iterator<Item = (Owner, Option<StackId>, RawFields<'_>)> {
         let (mut calls, mut fields) = (self.calls.iter(), self.fields.as_slice());
         let mut text = str::from_utf8(&self.text).unwrap_or_default();

@@ -1,4 +1,5 @@
-//! Where the host's threads leave records for the writer.
+//! The buffers in which the host's threads leave records for the writer. Their total size, the
+//! backlog, tells the recorder when to leave work out, so that the host never waits for the disk.
 
 use std::mem;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -10,8 +11,8 @@ use super::texts::FieldTexts;
 use crate::base::brief_lock::{self, BriefLock};
 use crate::base::thread;
 
-/// Threads take these in turn. A fixed set needs no thread-local destructor, and does not grow
-/// with the number of threads that have lived.
+/// Threads are assigned to this many buffers by their number. A fixed set needs no thread-local
+/// destructor, and does not grow with the number of threads that have lived.
 const BUFFERS: usize = 128;
 /// Buffers report their growth in steps, so that they seldom touch the shared counter.
 const STEP_BYTES: usize = 4 << 10;
@@ -21,11 +22,13 @@ const WAKE_BYTES: usize = 256 << 10;
 #[derive(Default)]
 struct Buffer {
     batch: Batch,
-    /// Spans go to the batch a step at a time. Its memory was last in the writer's cache, and
-    /// fetching it line by line would cost more than the encoding.
+    /// Spans are packed here first, and moved to the batch `STEP_BYTES` at a time. The batch's
+    /// memory was last in the writer's cache, and fetching it span by span would cost more than
+    /// packing.
     encoder: SpanEncoder,
 }
 
+/// Keeps two threads' buffers off the same cache line.
 #[derive(Default)]
 #[repr(align(128))]
 struct Padded(BriefLock<Buffer>);
@@ -40,8 +43,9 @@ pub(crate) struct Buffers {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Pressure {
     None,
-    /// Work that has begun may finish.
+    /// Half of the memory is used. Requests that have begun are recorded, and new ones are not.
     High,
+    /// All of the memory is used, so nothing new is recorded.
     Full,
 }
 
@@ -67,13 +71,14 @@ impl Buffers {
         }
     }
 
-    /// The exact size of all that waits, or `None` if a thread is adding to it. Only the writer asks,
-    /// since it visits every buffer.
+    /// The exact size of all buffered records, or `None` if a thread is adding one. This visits
+    /// every buffer, so only the writer calls it.
     pub fn waiting_bytes(&self) -> Option<usize> {
         let bytes = |buffer: &Buffer| buffer.batch.bytes() + buffer.encoder.bytes().len();
         self.buffers.iter().map(|buffer| buffer.0.try_lock().map(|buffer| bytes(&buffer))).sum()
     }
 
+    /// Whether the backlog is large enough to be written before the next regular chunk.
     pub fn is_worth_writing(&self) -> bool {
         self.backlog.load(Relaxed) >= self.wake_bytes()
     }
@@ -122,6 +127,7 @@ impl Buffers {
         self.charge(batch)
     }
 
+    /// Adds a batch's growth to the backlog, once it has grown by a step.
     fn charge(&self, batch: &mut Batch) -> Wake {
         let uncharged = batch.bytes() - batch.charged;
         if uncharged < STEP_BYTES {
@@ -142,7 +148,7 @@ impl Buffers {
         });
     }
 
-    /// Drops all that waits.
+    /// Drops all buffered records.
     pub fn clear(&self) {
         self.buffers.iter().for_each(|buffer| *buffer.0.lock() = Buffer::default());
         self.backlog.store(0, Relaxed);
@@ -157,6 +163,7 @@ impl Buffers {
         self.buffers.iter().for_each(|it| unsafe { brief_lock::release_after_fork(&it.0) });
     }
 
+    /// Empties the batches that have been written, and takes them off the backlog.
     pub fn release(&self, batches: &mut [Batch]) {
         self.backlog.fetch_sub(batches.iter().map(|batch| batch.charged).sum(), Relaxed);
         batches.iter_mut().for_each(Batch::reset);

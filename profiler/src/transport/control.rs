@@ -1,5 +1,8 @@
-//! How the host and the writer thread signal each other. It uses no thread-local that has a
-//! destructor, because the last flush runs after those of the main thread have run.
+//! The state of a recording, and the way the host asks the writer to flush or finish and waits for
+//! it.
+//!
+//! Nothing here uses a thread-local that has a destructor, because the last flush runs at exit,
+//! after the main thread's have been destroyed.
 
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -33,7 +36,8 @@ const INHERITED: u8 = 2;
 #[derive(Default)]
 pub(crate) struct Control {
     state: AtomicU8,
-    /// A forked child replaces it, because the parent's writer may have held it or waited on it.
+    /// A forked child replaces the mailbox, because the parent's writer may have been holding its
+    /// lock.
     mailbox: Mutex<Arc<Mailbox>>,
 }
 
@@ -55,8 +59,8 @@ impl Control {
         self.state.load(Acquire) == INHERITED
     }
 
-    /// A wake-up that is missed costs only the rest of the writer's nap, so this does not wait for
-    /// the writer's lock.
+    /// Ends the writer's sleep. This does not take the lock of the orders, so that the host never
+    /// waits. A missed wake-up costs only the rest of that sleep.
     #[cold]
     pub fn wake_writer(&self) {
         if self.is_recording() {
@@ -64,10 +68,12 @@ impl Control {
         }
     }
 
+    /// Waits until the writer has written all that was recorded so far.
     pub fn flush(&self) {
         self.order(false);
     }
 
+    /// Waits until the writer has ended the capture.
     pub fn finish(&self) {
         self.change_state(INHERITED, STOPPED);
         self.order(true);
@@ -98,16 +104,19 @@ impl Control {
         *mailbox.for_writer.wait_timeout(orders, nap).unwrap_or_else(PoisonError::into_inner).0
     }
 
+    /// Tells the host's threads that the flushes in these orders are done.
     pub fn confirm(&self, carried_out: Orders) {
         let mailbox = self.mailbox();
         lock(&mailbox.orders).flushes_done = carried_out.flushes_asked;
         mailbox.for_host.notify_all();
     }
 
+    /// Marks the recording as over, and releases the threads that wait for the writer.
     pub fn stop(&self) {
         if self.state.swap(STOPPED, Release) == RECORDING {
             let mailbox = self.mailbox();
-            // With the lock, a host that has seen the old state is asleep by now, and is woken.
+            // Taking the lock ensures that a thread which saw the old state is waiting by now, so
+            // that it cannot miss the notification.
             let _orders = lock(&mailbox.orders);
             mailbox.for_host.notify_all();
         }

@@ -1,4 +1,5 @@
-//! Unredacted fields, gathered on the stack so that no lock is held while a user's `Debug` runs.
+//! The raw fields of one span or call. They are gathered on the stack and only then copied to a
+//! buffer, so that no lock is held while a user's `Debug` runs.
 
 use std::fmt::{self, Display, Write};
 
@@ -7,7 +8,7 @@ use spanscope_format::{Field, MAX_TEXT_BYTES};
 
 #[derive(Default)]
 pub(crate) struct FieldTexts {
-    /// Each with the length of its part of `text`.
+    /// Each field, with the length of its piece of `text`.
     pub fields: SmallVec<[(Field, u32); 12]>,
     pub text: SmallVec<[u8; 1024]>,
 }
@@ -20,7 +21,7 @@ impl FieldTexts {
         self.fields.push((field, fits.len() as u32));
     }
 
-    /// The same for a value that has to be formatted.
+    /// Adds a field whose value has to be formatted, and cuts it likewise.
     pub fn print(&mut self, field: Field, value: impl Display) {
         struct Bounded<'a>(&'a mut FieldTexts, usize);
 
@@ -34,7 +35,7 @@ impl FieldTexts {
         }
 
         let start = self.text.len();
-        // A `Debug` that fails has still written something that redaction can take.
+        // If a `Debug` fails, the text that it has written so far is kept.
         let _ = write!(Bounded(self, MAX_TEXT_BYTES), "{value}");
         self.fields.push((field, (self.text.len() - start) as u32));
     }

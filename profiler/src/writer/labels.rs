@@ -1,4 +1,5 @@
-//! The labels of one chunk.
+//! Redacts raw fields into labels, and numbers the labels of one chunk, so that each is written
+//! once.
 
 use std::borrow::Cow;
 
@@ -12,7 +13,8 @@ const MAX_REMEMBERED: usize = 1_024;
 #[derive(Default)]
 pub(crate) struct Labels<'a> {
     defined: HashMap<Label, LabelIndex>,
-    /// Fields without values come again and again, letter for letter.
+    /// The results for raw fields that held no values. Those recur letter for letter, as prepared
+    /// statements do, and need not be redacted again.
     remembered: HashMap<(RawFields<'a>, Backend), (LabelIndex, Details)>,
 }
 

@@ -20,17 +20,20 @@ const MAX_TEXT_BYTES: usize = 2 << 20;
 /// A longer run of letters is embedded data, such as base64.
 const MAX_RUN_BYTES: usize = 1_024;
 const MAX_REMEMBERED: usize = 4_096;
+/// A gram is this many consecutive bytes. See `Text::grams`.
 const GRAM_BYTES: usize = 4;
 const GRAM_BITS: u32 = 20;
 
 /// A single letter is a common word, and is never looked for.
 const MIN_WORD: usize = 2;
-/// From this length a word counts when one of its ends is unmarked. `/ann` is in `/announce`.
+/// From this length, a word counts even if only one of its ends has a separator. Shorter ones need
+/// both, or `/ann` would be found in `/announce`.
 const MIN_OPEN_ENDED: usize = 4;
-/// From this length it counts anywhere.
+/// From this length, a word counts wherever it is found.
 const MIN_UNMARKED: usize = 7;
 const MAX_REST_OF_WORD: usize = 8;
 
+/// Answers the redactor's questions about words, and remembers recent answers.
 #[derive(Debug, Default)]
 pub(crate) struct OwnLiterals {
     text: Option<Text>,
@@ -52,9 +55,9 @@ impl Literals for OwnLiterals {
 /// Each different run of letters in the program's read-only data.
 #[derive(Debug, Default)]
 struct Text {
-    /// Each run is between the characters that were beside it, and ends its line.
+    /// One run to a line, with the character that stood before it and the one that stood after it.
     runs: Vec<u8>,
-    /// A bit for the hash of every four bytes in a run, which spares most values the search.
+    /// A Bloom filter of the grams in all runs. It rules out most values without a search.
     grams: Vec<u64>,
 }
 
@@ -107,7 +110,9 @@ impl Text {
 
     fn add_runs(&mut self, text: &[u8], seen: &mut HashSet<u64>) {
         let mut start = 0;
-        for run in text.split(|byte| !matches!(byte, b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'_' | b'-' | b'.' | 0x80..)) {
+        let is_in_run =
+            |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-' | b'.' | 0x80..);
+        for run in text.split(|byte| !is_in_run(byte)) {
             let end = start + run.len();
             if (MIN_WORD..=MAX_RUN_BYTES).contains(&run.len()) {
                 let framed = &text[start.saturating_sub(1)..text.len().min(end + 1)];

@@ -1,4 +1,5 @@
-//! The profiler's own thread: it collects the buffers, redacts their fields and writes chunks.
+//! The profiler's own thread. It takes the samples, collects the buffers, redacts their fields and
+//! writes chunks. Nothing reaches the file by any other way.
 
 mod labels;
 mod literals;
@@ -28,10 +29,13 @@ use crate::spans::recorder::Recorder;
 use crate::transport::batch::{Batch, Outcome, Owner, TimedCall};
 
 const SAMPLE_INTERVAL: Nanos = Nanos::millis(25);
-/// With `ANNOUNCE_AFTER`, this keeps the file within half a second of the process.
+/// How often a chunk is written. With `ANNOUNCE_AFTER`, it ensures that a process which is killed
+/// loses less than its last half second.
 const WRITE_INTERVAL: Nanos = Nanos::millis(200);
+/// A span that has been open for this long is written as it stands, without waiting for its close.
 const ANNOUNCE_AFTER: Nanos = Nanos::millis(50);
 
+/// Starts the writer's thread for a recording.
 pub(crate) fn spawn(recorder: Arc<Recorder>, output: Output) -> io::Result<()> {
     let origin = Nanos::from(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()) - recorder.now();
     recorder.runtimes.start();
@@ -90,14 +94,17 @@ impl Writer {
             let orders = recorder.control.wait_for_orders(Duration::from_nanos(nap.0));
             let now = recorder.now();
             if now >= next_sample || orders.finish {
-                // All three take locks of the host's, which a forked child must not find held.
+                // The three calls below take locks of the host's, which a forked child must not
+                // find held.
                 let no_fork = fork::postpone();
                 sampler.sample(&recorder.runtimes, now, &mut self.samples);
                 gauge::sample(now, &mut self.samples);
                 self.notices.update(|| recorder.dispatch());
                 drop(no_fork);
                 next_sample = now + SAMPLE_INTERVAL;
-                // When a load test ends, Ctrl-C is not far off.
+                // Records are waiting and no new ones have come, so the program has fallen quiet.
+                // They are written now, because a load test that has ended is often followed by
+                // Ctrl-C.
                 let before =
                     std::mem::replace(&mut waiting_bytes, recorder.buffers.waiting_bytes());
                 if waiting_bytes > Some(0) && waiting_bytes == before {
@@ -146,6 +153,7 @@ impl Writer {
         Ok(ending)
     }
 
+    /// Makes one chunk, which defines every site and label that it uses.
     fn encode(&mut self, batches: &[Batch], ending: Option<Ending>) -> Vec<u8> {
         let mut chunk = ChunkWriter::default();
         chunk.push(&Record::Progress(self.progress.clone()));

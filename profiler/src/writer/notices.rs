@@ -1,4 +1,5 @@
-//! Finds out whether the host's set-up hides SQL, and says so once.
+//! Finds out whether the host's set-up hides SQL from the profiler. Each reason is printed once,
+//! and is written to the capture so that the report can repeat it.
 
 use spanscope_format::Notice;
 use tracing::level_filters::STATIC_MAX_LEVEL;

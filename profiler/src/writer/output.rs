@@ -1,4 +1,5 @@
-//! The capture file.
+//! The capture file: choosing its name, and writing to it without ever overwriting a file or
+//! disturbing the host's descriptors.
 
 use std::fs::File;
 use std::io::{self, ErrorKind};
@@ -16,7 +17,7 @@ const LAST_CHUNK_BYTES: u64 = 160 + MAX_SERVICE_BYTES as u64;
 /// Where the user asked to record.
 pub(crate) struct Target {
     pub path: PathBuf,
-    /// The same from the root, since a daemon changes its working directory.
+    /// The path as an absolute one, since a daemon changes its working directory.
     absolute: PathBuf,
     max_bytes: u64,
 }
@@ -71,6 +72,7 @@ impl Target {
     }
 }
 
+/// A capture that is being written.
 pub(crate) struct Output {
     pub path: PathBuf,
     absolute: PathBuf,
@@ -81,20 +83,22 @@ pub(crate) struct Output {
 }
 
 impl Output {
-    /// With its header, the file opens however soon the process is killed.
+    /// Writes the header at once, so that the file opens however soon the process is killed.
     fn begin(mut self, file: File) -> io::Result<Self> {
         self.file = Some(OpenFile::new(file)?);
         self.write(&[])?;
         Ok(self)
     }
 
+    /// Whether a chunk fits under both the user's limit and the system's.
     pub fn has_room_for(&self, bytes: usize) -> bool {
         let allowed = self.file.as_ref().and_then(OpenFile::size_limit).unwrap_or(u64::MAX);
         self.written + bytes as u64 <= self.max_bytes.min(allowed.saturating_sub(LAST_CHUNK_BYTES))
     }
 
     pub fn write(&mut self, chunk: &[u8]) -> io::Result<()> {
-        // The descriptor's number may now be one of the host's, which is not ours to close.
+        // If the host has closed the descriptor, its number may now be one of the host's own files.
+        // So it is forgotten and not closed, and the capture is opened again.
         std::mem::forget(self.file.take_if(|open| open.is_lost()));
         let open = match &mut self.file {
             Some(open) => open,
@@ -115,7 +119,7 @@ impl Output {
 
 struct OpenFile {
     file: File,
-    /// As it was when it was opened.
+    /// The file's metadata when it was opened, to recognise it by.
     #[cfg(unix)]
     metadata: std::fs::Metadata,
 }
@@ -129,7 +133,8 @@ impl OpenFile {
         Ok(Self { metadata: file.metadata()?, file })
     }
 
-    /// A daemon closes every descriptor, and then opens files of its own under the same numbers.
+    /// Whether the descriptor no longer refers to the capture. A daemon closes every descriptor,
+    /// and then opens files of its own under the same numbers.
     fn is_lost(&self) -> bool {
         use std::os::unix::fs::MetadataExt;
 

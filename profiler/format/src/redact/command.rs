@@ -32,7 +32,7 @@ const STEMS: &[&str] = &[
     "VALS",
 ];
 const TYPE_LETTERS: &[&str] = &["", "BL", "BR", "H", "HM", "L", "M", "P", "R", "S", "X", "Z"];
-/// Their first argument is no key.
+/// Commands whose first argument is not a key, and so is never kept.
 const KEYLESS: &[&str] = &[
     "ACL",
     "AUTH",
@@ -109,8 +109,8 @@ fn with_key_pattern(verb: &str, key: &str, words: &mut Words) -> SmolStr {
         };
         text.push_str(&verdict.show(segment, "*"));
         text.extend(next.map(|_| ':'));
-        // Any word may be a namespace, so the segment after it is an id whatever it looks like.
-        // Only in `nina:cart` is it the other way round.
+        // Any word may be a namespace, so the segment after it counts as an id whatever it looks
+        // like. The exception is an unknown word, which may be the id itself, as in `nina:cart`.
         after_unknown = is_word && !expects_id && verdict != Verdict::Fixed;
         (previous, expects_id) = (segment, is_word && !after_unknown);
     }

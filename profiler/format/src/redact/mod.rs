@@ -1,4 +1,6 @@
 //! Turns the raw text of a span's fields into a [`Label`] and [`Details`], which hold no values.
+//! Both the recorder's writer and the importers pass every field through here. Each submodule
+//! handles one kind of text.
 
 mod command;
 mod name;
@@ -202,7 +204,8 @@ impl Redactor {
         let Some(url) = fullest else { return };
         if !url.path.is_empty() {
             let is_unmatched = later.is_not_found && label.kind == Some(SpanKind::Server);
-            // Neither kind of path is written, so neither may be evidence of a word.
+            // The path is not written when there is a route, or when no route matched. Its words
+            // must then not count as evidence either.
             let mut without_evidence = Words::default();
             let hasher = self.words.hasher.clone();
             let words = if route.is_some() || is_unmatched {
@@ -241,7 +244,7 @@ impl Redactor {
         let backend = database.and_then(Backend::named).unwrap_or(backend);
         let (is_cache, has_documents) =
             (database.is_some_and(is_cache), database.is_some_and(has_documents));
-        // Those that store documents take queries in SQL too, but only to read.
+        // Some document stores take SQL too, but only to read.
         let is_query = || text.get(..6).is_some_and(|verb| verb.eq_ignore_ascii_case("SELECT"));
         let may_be_sql = backend != Backend::Unknown || !is_cache && (!has_documents || is_query());
         if let Some(sql) = may_be_sql.then(|| self.redact_sql(text, is_cut, backend)).flatten() {
@@ -249,7 +252,7 @@ impl Redactor {
             if sql.has_leading_wildcard {
                 label.set(Part::LeadingWildcard, "");
             }
-            // It spells EXPLAIN in a way of its own.
+            // The report needs to know SQLite, because its EXPLAIN has a syntax of its own.
             if backend == Backend::Sqlite && label.get(Part::Database).is_none() {
                 label.set(Part::Database, "sqlite");
             }
@@ -272,7 +275,7 @@ impl Redactor {
         }
     }
 
-    /// `None` if it is no SQL.
+    /// Redacts a statement, or takes it from the cache. Gives `None` if the text is not SQL.
     fn redact_sql(&mut self, text: &str, is_cut: bool, backend: Backend) -> Option<RedactedSql> {
         if let Some(sql) = self.statements.get(&backend).and_then(|known| known.get(text)) {
             return Some(sql.clone());

@@ -1,4 +1,5 @@
-//! Names that were built at run time, such as `otel.name` or that of an imported span.
+//! Redacts names that were built at run time, such as `otel.name` or the name of an imported span.
+//! They may have values formatted into them.
 
 use smol_str::{SmolStr, SmolStrBuilder};
 
@@ -24,13 +25,15 @@ pub(super) fn redact_declared(name: &str) -> SmolStr {
 
 /// Redacts a span's name. `route` is the span's template before and after its own redaction.
 pub(super) fn redact(name: &str, route: Option<(&str, &str)>, words: &mut Words) -> SmolStr {
-    // Another program's text is not at hand, and a name from its code cannot be checked.
+    // For an imported span the program's literals are not at hand, so a name that looks like an
+    // identifier is trusted.
     if !words.knows_program() && name.len() <= MAX_NAME_BYTES && is_identifier(name) {
         return name.into();
     }
     let mut tokens = name.split(|c: char| c.is_whitespace() || "/:".contains(c));
     let first = tokens.next().unwrap_or_default();
-    // The first word is the operation, unless another one could be: `ann logs in`.
+    // The first word is trusted as the operation's name, unless a later word could be that name, as
+    // in `ann logs in`.
     let is_code = parts(first).nth(1).is_some();
     let mut trusts_next = !words.knows_program()
         && (is_code

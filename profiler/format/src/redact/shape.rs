@@ -1,4 +1,5 @@
-//! What the spelling of a text tells. It can show that a text is a value, but not that it is none.
+//! Tests on the spelling of a text. Spelling can show that a text is a value, but never that it is
+//! not one: for that, see `words`.
 
 use smol_str::{SmolStr, SmolStrBuilder};
 
@@ -68,7 +69,7 @@ pub(super) fn is_version(text: &str) -> bool {
         if (1..=2).contains(&digits.len()) && digits.iter().all(u8::is_ascii_digit))
 }
 
-/// Most results are short enough to need no allocation.
+/// Joins pieces after a fixed start. Most results are short enough to need no allocation.
 pub(super) fn join(
     start: &[&str],
     pieces: impl Iterator<Item = impl AsRef<str>>,

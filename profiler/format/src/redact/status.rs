@@ -27,7 +27,7 @@ const GRPC_CODES: [(&str, Status); 17] = [
 const OK: &str = "ok";
 const CALLERS_FAULT: &str = "caller";
 
-/// What a field says of a span's outcome. Of several, the last in this order counts.
+/// What a field says of a span's outcome. When fields disagree, the variant that is last here wins.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Status {
     /// Nothing went wrong that the field knows of.
@@ -42,7 +42,7 @@ pub enum Status {
 }
 
 impl Status {
-    /// That of an HTTP response.
+    /// The status of an HTTP response with this code.
     pub fn of_http(code: u16) -> Self {
         match code {
             ..400 => Self::Unset,
@@ -51,7 +51,7 @@ impl Status {
         }
     }
 
-    /// That of a gRPC code, by its number or by its name in any case style.
+    /// The status of a gRPC code, given by its number or by its name in any case style.
     pub fn of_rpc(code: &str) -> Self {
         let letters = |text| str::bytes(text).filter(|byte| *byte != b'_');
         let is_named = |(name, _): &&(&'static str, Self)| {
@@ -66,7 +66,7 @@ impl Status {
         known.map_or(Self::Error, |(_, status)| *status)
     }
 
-    /// That of a span's own status: `OK`, `Error`, `STATUS_CODE_ERROR` and so on.
+    /// Reads a span's own status field: `OK`, `Error`, `STATUS_CODE_ERROR` and so on.
     pub fn declared(text: &str) -> Self {
         let word =
             text.trim_start_matches("STATUS_CODE_").split(|c: char| !c.is_alphabetic()).next();

@@ -31,7 +31,7 @@ const OWNERS: &[&str] = &[
     "tenant", "token", "u", "user", "verify",
 ];
 
-/// What follows these is often free text.
+/// Segments that free text often follows.
 const SEARCHES: &[&str] = &["find", "q", "query", "search", "tag", "topic", "wiki"];
 
 /// The keys of a query whose values differ while the thing asked for stays the same.
@@ -80,9 +80,9 @@ fn after_scheme(text: &str) -> Option<&str> {
 /// Where a path was found.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Origin {
-    /// It is that of a real request, so a collection is followed by one of its members.
+    /// The path is a real request's, so the name of a collection is followed by a member's id.
     Request,
-    /// It is in a name, which is meant to hold no values but may.
+    /// The path is in a span's name, which is meant to hold no values but may.
     Name,
 }
 
@@ -186,7 +186,8 @@ fn is_template(route: &str) -> bool {
         || route.split(['/']).any(|segment| segment.starts_with(':'))
 }
 
-/// In a template, `?` also occurs in `(?P<id>…)`, `/:id?` and `/?$`. A query has a key after it.
+/// Cuts the query off a route. In a template, `?` also occurs in `(?P<id>.*)`, `/:id?` and `/?$`,
+/// so there it starts a query only if a key and `=` follow.
 fn without_query(route: &str) -> &str {
     let is_query = |at: &usize| {
         let (before, rest) = (&route[..*at], &route[at + 1..]);
@@ -213,7 +214,7 @@ pub(super) fn read_query(query: &str, hasher: &ArgHasher, details: &mut Details)
     for pair in query.split(['&']).filter(|pair| !pair.is_empty()) {
         let (key, value) = pair.split_once(['=']).unwrap_or(("", pair));
         details.args.push(hasher.text(value));
-        // Another tracer has removed it.
+        // These marks mean that another tracer has removed the value.
         details.args.unseen |=
             ["?", "*", "redacted"].iter().any(|mark| value.eq_ignore_ascii_case(mark));
         let earlier = if last_key.replace(key) == Some(key) { items } else { 0 };
@@ -246,7 +247,7 @@ fn split_extension(segment: &str) -> (&str, &str) {
     }
 }
 
-/// `/package.Service/Method`
+/// Whether a path has the form `/package.Service/Method`.
 pub(super) fn is_grpc_method(path: &str) -> bool {
     let is_type = |name: &str| {
         name.starts_with(|first: char| first.is_ascii_uppercase())

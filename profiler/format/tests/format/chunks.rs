@@ -1,3 +1,5 @@
+//! Chunks survive cuts and damage, and packed spans come back as they went in.
+
 use proptest::prelude::*;
 use spanscope_format::*;
 

@@ -94,10 +94,11 @@ fn each_dialect_is_read_by_its_own_rules() {
         ("mysql", "MERGE INTO t USING u ON a = \"x\"", "MERGE INTO t USING u ON a = ?"),
         (
             "cassandra",
-            "SELECT a FROM t WHERE b IN (f47ac10b-a8cc-b372-a567-ce02b2c3d479, 123e4567-e89b-12d3-a456-426614174000)",
+            "SELECT a FROM t WHERE b IN (f47ac10b-a8cc-b372-a567-ce02b2c3d479, \
+             123e4567-e89b-12d3-a456-426614174000)",
             "SELECT a FROM t WHERE b IN (?)",
         ),
-        ("clickhouse", "INSERT INTO t (a) FORMAT CSV ann,smith", "INSERT INTO t (a) FORMAT CSV …"),
+        ("clickhouse", "INSERT INTO t (a) FORMAT CSV ann,lee", "INSERT INTO t (a) FORMAT CSV …"),
         (
             "postgresql",
             "COPY t FROM STDIN (FORMAT csv);\nann,smith",

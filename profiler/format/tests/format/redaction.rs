@@ -1,3 +1,5 @@
+//! No value survives in statements, cache commands and URLs, and their structure does.
+
 use proptest::prelude::*;
 use serde_json::Value;
 use spanscope_format::*;
@@ -170,7 +172,8 @@ proptest! {
         let [a, b, c] = values.map(|value| quoted(&value, database, double));
         let text = format!("UPDATE t SET a = {a} WHERE b IN ({b}) AND c LIKE {c} -- SECRET");
         for known in [database, Backend::Unknown] {
-            prop_assert!(!sql(&text, known).contains("SECRET"), "{text} gave {}", sql(&text, known));
+            let redacted = sql(&text, known);
+            prop_assert!(!redacted.contains("SECRET"), "{text} gave {redacted}");
         }
     }
 }
@@ -184,7 +187,7 @@ fn corpus(file: &str) -> String {
 #[ignore = "needs the corpus"]
 fn corpus_opentelemetrys_examples_get_their_sanitised_forms() {
     let cases: Vec<Value> = serde_json::from_str(&corpus("otel-sanitising.json")).unwrap();
-    // They take the `+` of `1+2` for a sign.
+    // OpenTelemetry's examples take the `+` of `1+2` for a sign, so it is ignored here.
     let words = |text: &str| text.replace([' ', '\n', '\t', '+'], "");
     let mut differing = Vec::new();
     for case in &cases {

@@ -5,8 +5,8 @@ use super::piece::{Gap, Kind, Piece, expects_operand};
 /// A word of this many hex digits is a hash or a token.
 const MIN_HEX_DIGITS: usize = 16;
 
-/// Turns such values into literals. Where one has no end that can be found, it gives the place
-/// from which nothing can be kept.
+/// Turns unquoted values into literals. If the end of one cannot be found, it gives the index from
+/// which the statement must be cut.
 pub(super) fn hide_values(pieces: &mut [Piece]) -> Option<usize> {
     let mut start = 0;
     for statement in pieces.split_inclusive_mut(|piece| piece.is(";")) {
@@ -93,7 +93,8 @@ fn inline_data(statement: &[Piece]) -> Option<usize> {
     Some(end + usize::from(statement.get(end).is_some_and(|piece| piece.is(";"))))
 }
 
-/// What is no SQL: a regular expression or a path, a `//` comment, or an address without quotes.
+/// Finds the first piece that is not SQL: a regular expression or a path, a `//` comment, or an
+/// address without quotes.
 fn foreign_syntax(statement: &[Piece]) -> Option<usize> {
     (1..statement.len()).find_map(|at| {
         let (previous, piece) = (&statement[at - 1], &statement[at]);

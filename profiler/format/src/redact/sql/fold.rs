@@ -45,7 +45,7 @@ pub(super) fn fold(lexed: &Lexed, hasher: &ArgHasher) -> RedactedSql {
     RedactedSql { text: text.trim_start().into(), details, has_leading_wildcard }
 }
 
-/// `LIKE '%a'`, `LIKE '%' || ?` or `LIKE concat('%', ?)`.
+/// Whether there is a `LIKE '%a'`, a `LIKE '%' || ?` or a `LIKE concat('%', ?)`.
 fn has_leading_wildcard(pieces: &[Piece]) -> bool {
     pieces.split(|piece| piece.is_any(&["LIKE", "ILIKE"])).skip(1).any(|pattern| {
         let first = pattern.iter().find(|piece| !piece.is_any(&["(", "CONCAT", "LOWER", "UPPER"]));
@@ -86,7 +86,7 @@ fn measure(pieces: &[Piece], hasher: &ArgHasher) -> Details {
     details
 }
 
-/// The items and the pieces in a bracketed list, if it holds nothing but values.
+/// Counts the items and the pieces of a bracketed list, if it holds nothing but values.
 fn scan_values(pieces: &[Piece]) -> Option<(u64, usize)> {
     let (mut depth, mut count) = (0, 1);
     for (at, piece) in pieces.iter().enumerate() {

@@ -90,7 +90,8 @@ fn read(text: &str, syntax: Syntax, backend: Backend) -> Lexed {
         join_uuid(&mut pieces);
     }
     if result.is_err() && gap == Gap::None {
-        // It is the start of a value that holds the quote, such as `O'Brien`.
+        // A word just before the open quote is the start of a value that holds it, such as
+        // `O'Brien`.
         pieces.pop_if(|last| last.kind == Kind::Word && !last.is_keyword);
     }
     Lexed { pieces, is_whole: result.is_ok(), is_unclosed: result.is_err(), backend }

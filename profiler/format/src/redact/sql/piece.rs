@@ -17,7 +17,7 @@ pub(super) enum Kind {
     Symbol,
 }
 
-/// What lies before a piece. Of several things, the last in this order counts.
+/// What lies before a piece. If several things do, the variant that is last here counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Gap {
     #[default]
@@ -30,7 +30,7 @@ pub(super) enum Gap {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Piece {
     pub kind: Kind,
-    /// Without quotes.
+    /// The piece's text, without quotes.
     pub text: String,
     pub gap: Gap,
     /// It is a keyword of some dialect. Many of those are common names too.

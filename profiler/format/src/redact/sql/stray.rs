@@ -70,7 +70,7 @@ fn fault_at(pieces: &[Piece], at: usize) -> Option<usize> {
     }
     let is_wrong = after.first().is_some_and(|next| next.touches() && is_glued(next))
         || is_string && !may_follow_string(after);
-    // What is in other quotes would be taken for a name, so it must go too.
+    // Text in other quotes would be taken for a name, so the cut comes before it.
     is_wrong.then_some(at + usize::from(is_string))
 }
 

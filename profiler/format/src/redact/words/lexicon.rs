@@ -18,7 +18,7 @@ use crate::redact::shape::parts;
 
 /// A place with more unknown words than this holds values, such as first names, which recur too.
 const MAX_ALTERNATIVES: usize = 8;
-/// Words that come after this many stay veiled.
+/// The most words that are tracked. Further ones stay veiled.
 const MAX_WORDS: usize = 50_000;
 
 /// Notes that a word stood in a place, and gives the hash that veils it.

@@ -26,19 +26,22 @@ pub trait Literals: Debug + Send {
     fn hold(&mut self, word: &str, separators: &'static str, is_expected: bool) -> bool;
 }
 
+/// What can show that an uncommon word is a fixed one.
 #[derive(Debug, Default)]
 pub(super) enum Evidence {
-    /// There is none, so only common words stay.
+    /// There is no evidence, so only common words stay.
     #[default]
     None,
+    /// The literals of the program that is being recorded.
     Program(Box<dyn Literals>),
+    /// Clues from imported spans, which are weighed later.
     Gathered(Clues),
 }
 
 /// The surroundings of a word.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Place<'a> {
-    /// What divides the text that it is in.
+    /// The characters that divide the text which the word is in.
     pub separators: &'static str,
     /// The fixed text before it. Words with the same one are alternatives to each other.
     pub prefix: [&'a str; 2],
@@ -50,6 +53,7 @@ pub(super) struct Place<'a> {
     pub is_suspect: bool,
 }
 
+/// What a word is taken for. A veiled one is undecided, and is written as its hash.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Verdict {
     Fixed,
@@ -68,6 +72,7 @@ impl Verdict {
     }
 }
 
+/// Judges words by the evidence at hand.
 #[derive(Debug, Default)]
 pub(super) struct Words {
     pub hasher: ArgHasher,
