@@ -166,7 +166,14 @@ impl Capture {
             Record::Notice(notice) => self.losses.notices.push(notice),
             Record::End(ending) => self.losses.ending = Some(ending),
             Record::Sampling(chance) => self.sampling = Some(chance),
-            Record::Follows { .. } | Record::Identity(_) => {}
+            Record::Identity(identity) if self.service.is_none() => {
+                let [service, instance] =
+                    [identity.service, identity.instance].map(|text| Arc::from(printable(&text)));
+                self.service = Some(Arc::clone(&service));
+                reading.emit(Event::Identity(Identity { service, instance }));
+            }
+            // Every chunk repeats the identity. Nothing uses links yet.
+            Record::Identity(_) | Record::Follows { .. } => {}
         }
         Some(())
     }
