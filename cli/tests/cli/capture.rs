@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::num::NonZeroU64;
 
 use spanscope_format::{
-    ArgHasher, Args, Backend, ChunkWriter, Ending, Field, LabelIndex, Nanos, Progress, Record,
-    Redactor, Runner, RuntimeSample, Site, SiteId, SpanEncoder, SpanFields, SpanFlags, SpanId,
-    SpanRecord, file_header,
+    ArgHasher, Args, Backend, ChunkWriter, Ending, Field, Identity, LabelIndex, Nanos, Progress,
+    Record, Redactor, Runner, RuntimeSample, Site, SiteId, SpanEncoder, SpanFields, SpanFlags,
+    SpanId, SpanRecord, file_header,
 };
 
 pub const MS: u64 = 1_000;
@@ -91,6 +91,7 @@ impl Span {
 pub struct Capture {
     bytes: Vec<u8>,
     progress: Progress,
+    identity: Option<Identity>,
     redactor: Redactor,
     sites: Vec<&'static str>,
     /// The id of the last span.
@@ -106,11 +107,17 @@ impl Capture {
         Self {
             bytes: file_header(),
             progress: Progress { origin, ..Progress::default() },
+            identity: None,
             redactor: Redactor::new(ArgHasher::default()),
             sites: Vec::new(),
             last_id: 0,
             extras: Vec::new(),
         }
+    }
+
+    pub fn of_service(mut self, service: &str) -> Self {
+        self.identity = Some(Identity { service: service.to_owned(), instance: "1".to_owned() });
+        self
     }
 
     pub fn sampled_out(mut self, spans: u64) -> Self {
@@ -143,6 +150,7 @@ impl Capture {
         (self.progress.since, self.progress.until) = (self.progress.until, Nanos::micros(until));
         let (mut chunk, mut encoder) = (ChunkWriter::default(), SpanEncoder::default());
         chunk.push(&Record::Progress(self.progress.clone()));
+        self.identity.iter().for_each(|it| chunk.push(&Record::Identity(it.clone())));
         let (mut rest, mut defined, mut labels) = (Vec::from_iter(roots), BTreeSet::new(), 0);
         while let Some(Span { name, fields, children, mut record }) = rest.pop() {
             self.last_id += 1;

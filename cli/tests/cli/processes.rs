@@ -152,3 +152,28 @@ fn a_worker_that_waits_is_not_overtaken_by_another_process() {
     let later = Capture::beginning_at(HOUR).chunk(200 * MS, items()).exited();
     assert!(findings(&report([first, later]), "stalled").is_empty());
 }
+
+#[test]
+fn equal_routes_stay_apart_in_two_services_and_merge_in_replicas_whatever_the_files_names() {
+    let sandbox = Sandbox::new();
+    let lookups = |at| Vec::from_iter((0..10).map(|turn| lookup(at + turn * MS, turn)));
+    for (number, service) in (0..).zip(["shop", "shop", "billing"]) {
+        let requests = serving("GET /a", |at| if service == "shop" { vec![] } else { lookups(at) });
+        let capture = Capture::beginning_at(number * MS).of_service(service);
+        sandbox.write(&format!("{number}.spanscope"), capture.chunk(1_000 * MS, requests).exited());
+    }
+    let endpoints = |report: &Value| {
+        let rows = report["endpoints"].as_array().unwrap().iter();
+        Vec::from_iter(rows.map(|row| format!("{} {}", row["service"], row["count"])))
+    };
+    let both = sandbox.json(&["."]);
+    assert_eq!(endpoints(&both), ["\"shop\" 100", "\"billing\" 50"]);
+    let repeated =
+        both["findings"].as_array().unwrap().iter().find(|it| it["rule"] == "n-plus-one");
+    assert_eq!(repeated.unwrap()["service"], "billing");
+    assert_eq!(endpoints(&sandbox.json(&[".", "--service", "billing"])), ["\"billing\" 50"]);
+}
+
+fn lookup(start: u64, id: u64) -> Span {
+    sql(&format!("SELECT name FROM users WHERE id = {id}"), start, start + MS)
+}
