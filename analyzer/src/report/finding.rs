@@ -83,6 +83,8 @@ pub struct Finding {
     /// None for an observation, which has no share and follows the ranked findings.
     pub group: Option<Group>,
     pub endpoint: Arc<str>,
+    /// The service of its endpoint, where that is known.
+    pub service: Option<Arc<str>>,
     /// The call, the calls or the span.
     pub subject: String,
     /// The same, one by one.

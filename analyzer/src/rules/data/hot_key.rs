@@ -140,6 +140,7 @@ fn finding(key: &[Hot<'_>], summary: &Summary<'_>) -> Option<Finding> {
     let (endpoint, pattern) = (summary.frame(summary.paths[path].endpoint), summary.frame(path));
     let reason = "the counts are measured, but a load test may use fewer keys than real traffic";
     Some(Finding {
+        service: endpoint.service.clone(),
         evidence,
         fix: "One server takes all of that. Keep a short-lived copy in the process, or spread the \
               key over several."

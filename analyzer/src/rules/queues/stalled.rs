@@ -70,8 +70,9 @@ fn finding(
     });
     let oldest = spans.iter().map(|(_, span)| span.age).max()?;
     let (oldest, usual) = (duration(oldest.as_millis()), duration(usual.as_millis()));
-    let endpoint = &request.unwrap_or(&frames[0]).name;
+    let endpoint = request.unwrap_or(&frames[0]);
     Some(Finding {
+        service: endpoint.service.clone(),
         requests: spans.len() as u64,
         call_path: frames.iter().map(|frame| frame.name.clone()).collect(),
         location: frames.iter().rev().find_map(|frame| frame.location.clone()),
@@ -82,7 +83,7 @@ fn finding(
         fix: "Look for a deadlock, a lost wake-up, or a call without a timeout.".to_owned(),
         ..Finding::observation(
             Rule::Stalled,
-            endpoint,
+            &endpoint.name,
             &innermost.name,
             Confidence::High,
             "they were still waiting when the recording ended",
