@@ -1,36 +1,41 @@
-//! What a project can set in `spanscope.toml`.
-
-use std::num::NonZeroU64;
+//! What a project can set in `spanscope.toml`. The rules get its thresholds, the report its
+//! silences, and `check` its budgets.
 
 use serde::Deserialize;
 
-use crate::report::Rule;
+use crate::rules::Rule;
+pub use crate::rules::{Count, Share, Thresholds};
 
-/// Thresholds, findings that are known, and budgets.
+/// The contents of `spanscope.toml`.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-#[allow(missing_docs)]
 pub struct Config {
+    /// When something is worth a finding.
     pub thresholds: Thresholds,
+    /// Findings that are known, and are left out of the ranking.
     pub silence: Vec<Silence>,
+    /// What `check` holds a run to.
     pub budget: Vec<Budget>,
 }
 
 /// What an endpoint must keep to.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-#[allow(missing_docs)]
 pub struct Budget {
-    /// The whole name. Without it, every endpoint.
+    /// The endpoint's whole name. A budget that names none is for every endpoint.
     pub endpoint: Option<String>,
+    /// The highest median duration.
     pub p50_ms: Option<Limit>,
+    /// The highest 99th percentile of the duration.
     pub p99_ms: Option<Limit>,
+    /// The highest mean number of statements and other calls.
     pub calls_per_request: Option<Limit>,
+    /// Rules that must find nothing.
     #[serde(default)]
     pub forbid: Vec<Rule>,
 }
 
-/// Zero or more.
+/// The highest value that a budget allows, which is zero or more.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(try_from = "f64")]
 pub struct Limit(pub(crate) f64);
@@ -43,97 +48,19 @@ impl TryFrom<f64> for Limit {
     }
 }
 
-/// When something is worth a finding. Shares are of the endpoint's time.
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Thresholds {
-    /// The fewest calls that are a loop.
-    pub loop_calls: Count,
-    /// The least share of a loop or of a repeated call.
-    pub loop_share: Share,
-    /// A call that moves this many rows is a batch.
-    pub batch_rows: Count,
-    /// So is one that lists this many items.
-    pub batch_items: Count,
-    /// The least that joining serial calls must save.
-    pub serial_saving: Share,
-    /// The least share of a hotspot.
-    pub hotspot_share: Share,
-    /// The least share of a wait for a thread, a connection, a lock or a straggler.
-    pub wait_share: Share,
-    /// A poll this long blocks its worker.
-    pub long_poll_ms: NonZeroU64,
-    /// The least share of deep pages, of a large result, or of a call that could be cached.
-    pub data_share: Share,
-    /// A result of this many rows or members is large.
-    pub large_rows: Count,
-    /// So is one of this many bytes.
-    pub large_bytes: Count,
-    /// The least part of all cache commands that makes a key hot.
-    pub hot_key_share: Share,
-    /// The least change of a median or a rate between two runs that counts.
-    pub change: Share,
-}
-
-impl Default for Thresholds {
-    fn default() -> Self {
-        Self {
-            loop_calls: Count(5),
-            loop_share: Share(0.01),
-            batch_rows: Count(100),
-            batch_items: Count(10),
-            serial_saving: Share(0.05),
-            hotspot_share: Share(0.2),
-            wait_share: Share(0.1),
-            data_share: Share(0.1),
-            large_rows: Count(5_000),
-            large_bytes: Count(1_000_000),
-            hot_key_share: Share(0.3),
-            change: Share(0.1),
-            long_poll_ms: const { NonZeroU64::new(10).unwrap() },
-        }
-    }
-}
-
-/// Two or more.
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(try_from = "u32")]
-pub struct Count(pub(crate) usize);
-
-impl TryFrom<u32> for Count {
-    type Error = &'static str;
-
-    fn try_from(count: u32) -> Result<Self, Self::Error> {
-        if count >= 2 { Ok(Self(count as usize)) } else { Err("the count must be 2 or more") }
-    }
-}
-
-/// From 0 to 1.
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(try_from = "f64")]
-pub struct Share(pub(crate) f64);
-
-impl TryFrom<f64> for Share {
-    type Error = &'static str;
-
-    fn try_from(share: f64) -> Result<Self, Self::Error> {
-        let is_fraction = (0.0..=1.0).contains(&share);
-        is_fraction.then_some(Self(share)).ok_or("a share runs from 0 to 1: write 0.05 for 5%")
-    }
-}
-
 /// Takes the findings that match out of the ranking.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Silence {
     rule: Rule,
-    /// The whole name.
+    /// The whole name of the endpoint.
     endpoint: Option<String>,
-    /// Any part of it.
+    /// Any part of the subject.
     subject: Option<String>,
     reason: Reason,
 }
 
+/// Why a finding is accepted. It must be given, and is safe to print.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
 struct Reason(String);
@@ -148,7 +75,7 @@ impl TryFrom<String> for Reason {
 }
 
 impl Config {
-    /// Why a finding is not to be shown.
+    /// The reason of the first silence that matches a finding.
     pub(crate) fn reason_to_silence(
         &self,
         rule: Rule,

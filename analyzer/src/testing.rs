@@ -24,11 +24,13 @@ use tracing::{Instrument, Span, Subscriber};
 use tracing_subscriber::layer::{Layer, SubscriberExt};
 use tracing_subscriber::registry::{LookupSpan, Registry};
 
-use crate::{Analysis, Options, Report};
+use crate::analysis::{Analysis, Options};
+use crate::report::Report;
 
 /// How long a driver's thread may take to report a block's last statement.
 const PATIENCE: Duration = Duration::from_millis(200);
 
+/// The one recording that all tests of a process share, and its file.
 static RECORDING: OnceLock<(Handle, Mutex<File>)> = OnceLock::new();
 
 /// Runs `block`, and gives its result and its report.
@@ -49,14 +51,15 @@ pub async fn record_async<T>(block: impl Future<Output = T>) -> (T, Report) {
     (result, recorded.end())
 }
 
-/// For the global subscriber of tests that install their own, which must have no global filter.
+/// The layer for tests that install a global subscriber of their own. That subscriber must have no
+/// global filter.
 pub fn layer<S>() -> impl Layer<S> + Send + Sync
 where
     S: Subscriber + for<'a> LookupSpan<'a>,
 {
     let mut layer = None;
     RECORDING.get_or_init(|| {
-        // The file outlives its name, so nothing is left behind.
+        // The folder is removed at once while the file stays open, so nothing is left behind.
         let folder = tempfile::tempdir().expect("a temporary folder can be made");
         let (built, handle) =
             spanscope::builder().output(folder.path()).name_by("spanscope.block").build();
@@ -67,10 +70,11 @@ where
     layer
 }
 
+/// A block of code that is being recorded.
 struct Block {
     span: Span,
     name: String,
-    /// Chunks stand alone, so what earlier tests wrote need not be read.
+    /// The length of the capture when it began. Chunks stand alone, so earlier ones are skipped.
     start: u64,
 }
 
@@ -116,9 +120,10 @@ impl Block {
             .expect("the capture can be read");
         assert!(
             report.input.requests > 0 && report.input.dropped_spans == 0,
-            "the block was not recorded. If the tests install a subscriber, add `spanscope_analyzer::testing::layer()` to it."
+            "the block was not recorded. If the tests install a subscriber, add \
+             `spanscope_analyzer::testing::layer()` to it."
         );
-        // The rest is about the file that all tests share.
+        // These figures would describe the file that all tests share, and not this block.
         report.input.spans = report.tree.iter().map(|node| node.count).sum();
         (report.input.complete, report.input.warnings) = (true, Vec::new());
         report

@@ -46,8 +46,7 @@ pub(crate) struct Path {
     pub unexplained: Nanos,
     /// The part of `unexplained` in which the span was entered. Only the recorder knows that.
     pub computing: Option<Nanos>,
-    /// A driver timed it, without the trip to the driver and back.
-    pub is_timed_by_driver: bool,
+    pub trip: Nanos,
     /// The guard of one of its spans was held across an await.
     pub held_across_await: bool,
     /// How often it was the stage of a pipeline that the others waited for.
@@ -235,7 +234,7 @@ impl Path {
             own: Nanos::ZERO,
             unexplained: Nanos::ZERO,
             computing: None,
-            is_timed_by_driver: false,
+            trip: Nanos::ZERO,
             held_across_await: false,
             times_limit: 0,
             bands: Bands::default(),
@@ -279,7 +278,7 @@ impl Path {
         if span.clocked == Clocked::Entered {
             *self.computing.get_or_insert_default() += timing.computing();
         }
-        self.is_timed_by_driver |= span.is_timed_by_driver();
+        self.trip += timing.trip;
         if let Some(stack) = span.stack.filter(|_| self.stacks.len() < 2) {
             self.stacks.push(stack);
         }

@@ -8,7 +8,6 @@ use spanscope_format::Nanos;
 
 use super::Process;
 use super::{Path, PathId, Paths, Presence};
-use crate::config::Thresholds;
 use crate::model::{self, FrameId, Frames, Group, Location, ProcessId};
 
 /// No endpoint has the name that was asked for. These are the names of the largest.
@@ -16,7 +15,6 @@ pub(crate) struct KnownEndpoints(pub Vec<String>);
 
 pub(crate) struct Summary<'a> {
     pub paths: &'a Paths,
-    pub thresholds: &'a Thresholds,
     pub frames: &'a Frames,
     pub processes: &'a [Process],
     /// The endpoints that were asked for, the largest first.
@@ -41,7 +39,6 @@ impl<'a> Summary<'a> {
         frames: &'a Frames,
         processes: &'a [Process],
         endpoint: Option<&'a str>,
-        thresholds: &'a Thresholds,
     ) -> Result<Self, KnownEndpoints> {
         let name = |id: &PathId| &*frames[paths[*id].frame].name;
         let roots = paths.iter().filter(|(_, path)| path.parent.is_none());
@@ -79,7 +76,6 @@ impl<'a> Summary<'a> {
                 .filter(|it| it.1.held_across_await)
                 .map(|it| it.1.frame)
                 .collect(),
-            thresholds,
             paths,
             frames,
             processes,
@@ -129,11 +125,6 @@ impl<'a> Summary<'a> {
     /// The root of a path's tree.
     pub fn endpoint(&self, id: PathId) -> &'a Path {
         &self.paths[self.paths[id].endpoint]
-    }
-
-    /// "request" or "job".
-    pub fn noun(&self, id: PathId) -> &'static str {
-        self.paths[id].group.noun()
     }
 
     /// The calls at or below a path that are not inside another call.

@@ -11,8 +11,7 @@ use spanscope_format::Nanos;
 use super::Options;
 use crate::aggregate::{Measured, Paths, PeriodsByKind};
 use crate::model::{Frame, Frames, ProcessId, Request, Tree};
-
-use crate::rules::{Observed, Rules};
+use crate::rules::Rules;
 use crate::timeline::{Timing, cut_streams, mark_stages};
 
 const BATCH_SPANS: usize = 2_048;
@@ -33,7 +32,7 @@ impl Tally {
     pub fn new(options: Options, frames: &mut Frames) -> Self {
         Self {
             paths: Paths::new(frames),
-            rules: Rules::default(),
+            rules: Rules::new(options.config.thresholds),
             periods: BTreeMap::new(),
             options,
             frames: Frames::default(),
@@ -57,15 +56,7 @@ impl Tally {
         let paths = self.paths.place(&request, &self.frames);
         let measured = Measured::new(&request, &timings, &paths, self.options.charts);
         self.paths.add(&measured, &self.frames);
-        self.rules.observe(&Observed {
-            measured: &measured,
-            request: &request,
-            timings: &timings,
-            paths: &paths,
-            frames: &self.frames,
-            thresholds: &self.options.config.thresholds,
-            likely_delay,
-        });
+        self.rules.observe(&measured, &self.frames, likely_delay);
         if !self.options.charts {
             return;
         }
@@ -86,7 +77,7 @@ impl Tally {
 struct Batch {
     /// The frames that the tally's copy does not have yet.
     new_frames: Vec<Frame>,
-    /// Each request with its [`Observed::likely_delay`].
+    /// Each request with how long it may have waited to run.
     requests: Vec<(Tree, Nanos)>,
     spans: usize,
 }

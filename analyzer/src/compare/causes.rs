@@ -1,109 +1,121 @@
-//! Which findings are fixed, new and remaining.
+//! Recognizes the causes of one run in another, and so tells which are new, fixed and remaining.
 
-use foldhash::{HashMap, HashSet};
+use std::sync::Arc;
+
+use foldhash::HashMap;
 use serde::Serialize;
 
-use super::{Baseline, Cause, Standing, identity};
-use crate::report::Rule;
+use super::identity;
+use super::services::Services;
+use crate::report::{Baseline, Cause, Standing};
+use crate::rules::{Rule, Scope};
 
-/// A loop that is in fewer requests than this may have been missed by the other run.
+/// A loop in a smaller part of the requests may have been missed by the other run.
 const MIN_FREQUENCY: f64 = 0.1;
 
-/// The findings of two runs.
+/// The findings of two runs, each list by share.
 #[derive(Clone, Debug, Default, Serialize)]
-#[allow(missing_docs)]
 pub struct Findings {
+    /// Those that the earlier run does not have in any form.
     pub new: Vec<Cause>,
+    /// Those that are gone from the later run, or have at most half their share and are not shown.
     pub fixed: Vec<Cause>,
+    /// Those of the later run that the earlier one has too.
     pub remaining: Vec<Cause>,
 }
 
-/// These are told by counting calls, so they do not come and go with timing. One loop can pass from
-/// one of them to another.
-pub(super) fn is_loop(rule: Rule) -> bool {
-    use Rule::*;
-    matches!(rule, NPlusOne | CappedConcurrency | FanOut | RepeatedCall | ShardScatter)
+/// What identifies one subject of a cause across runs, apart from its service.
+#[derive(PartialEq, Eq, Hash)]
+struct Key {
+    /// Loops have none, because one loop can pass from one rule to another.
+    rule: Option<Rule>,
+    endpoint: Option<String>,
+    subject: String,
 }
-
-type Key = (Rule, String, String);
 
 fn keys(cause: &Cause) -> impl Iterator<Item = Key> {
-    let rule = if is_loop(cause.rule) { Rule::NPlusOne } else { cause.rule };
-    // A backlog's endpoint is its process, whose file has another name in each run, and endpoints
-    // share a hot key.
-    let endpoint = if matches!(rule, Rule::Backlog | Rule::HotKey) {
-        String::new()
-    } else {
-        identity(&cause.endpoint)
-    };
-    cause.subjects.iter().map(move |subject| (rule, endpoint.clone(), identity(subject)))
+    let properties = cause.rule.properties();
+    cause.subjects.iter().map(move |subject| Key {
+        rule: (!properties.is_loop).then_some(cause.rule),
+        endpoint: (properties.scope == Scope::Endpoint).then(|| identity(&cause.endpoint)),
+        subject: identity(subject),
+    })
 }
 
-/// The causes of one run, by their subjects.
-pub(super) struct Known<'a>(HashMap<Key, Vec<&'a Cause>>);
+/// One run, in which the causes of another can be looked up.
+pub(super) struct Known<'a> {
+    causes: HashMap<Key, Vec<&'a Cause>>,
+    /// For the identity of each endpoint, the services that have it.
+    endpoints: HashMap<String, Vec<&'a Option<Arc<str>>>>,
+    services: Services<'a>,
+}
 
 impl<'a> Known<'a> {
-    pub fn new(run: &'a Baseline) -> Self {
-        let mut known = HashMap::<_, Vec<_>>::default();
+    pub fn new(run: &'a Baseline, other: &'a Baseline) -> Self {
+        let mut causes = HashMap::<_, Vec<_>>::default();
         for cause in &run.causes {
-            keys(cause).for_each(|key| known.entry(key).or_default().push(cause));
+            keys(cause).for_each(|key| causes.entry(key).or_default().push(cause));
         }
-        Self(known)
+        let mut endpoints = HashMap::<_, Vec<_>>::default();
+        for endpoint in &run.endpoints {
+            endpoints.entry(identity(&endpoint.name)).or_default().push(&endpoint.service);
+        }
+        Self { causes, endpoints, services: Services::new(run, other) }
     }
 
-    pub fn alike<'b>(&'b self, cause: &'b Cause) -> impl Iterator<Item = &'a Cause> + use<'a, 'b> {
-        keys(cause).flat_map(|key| self.under(&key, cause))
+    /// The causes here that have a subject in common with `cause`.
+    pub fn alike(&self, cause: &Cause) -> impl Iterator<Item = &'a Cause> {
+        keys(cause).flat_map(|key| self.under(key, cause))
     }
 
-    fn under<'b>(
-        &'b self,
-        key: &Key,
-        cause: &'b Cause,
-    ) -> impl Iterator<Item = &'a Cause> + use<'a, 'b> {
-        let is_of_service = |it: &&Cause| {
-            it.service.as_ref().zip(cause.service.as_ref()).is_none_or(|(a, b)| a == b)
-        };
-        self.0.get(key).into_iter().flatten().copied().filter(is_of_service)
-    }
-
-    /// A loop that has gained a call is another loop.
+    /// Whether `cause` is here too. A loop that has gained a call is another loop.
     pub fn has(&self, cause: &Cause) -> bool {
-        let mut known = keys(cause).map(|key| self.under(&key, cause).next().is_some());
-        if is_loop(cause.rule) { known.all(|it| it) } else { known.any(|it| it) }
+        let mut known = keys(cause).map(|key| self.under(key, cause).next().is_some());
+        if cause.rule.properties().is_loop { known.all(|it| it) } else { known.any(|it| it) }
+    }
+
+    /// Whether this run would show `cause` if it were still there.
+    fn could_show(&self, cause: &Cause) -> bool {
+        let mut services = self.endpoints.get(&identity(&cause.endpoint)).into_iter().flatten();
+        cause.rule.properties().scope == Scope::Process
+            || services.any(|service| self.may_be_in(service, cause))
+    }
+
+    fn under(&self, key: Key, cause: &Cause) -> impl Iterator<Item = &'a Cause> {
+        let known = self.causes.get(&key).into_iter().flatten().copied();
+        known.filter(|it| self.may_be_in(&it.service, cause))
+    }
+
+    /// Older reports leave out the service of some causes, even where their endpoints have one.
+    fn may_be_in(&self, service: &Option<Arc<str>>, cause: &Cause) -> bool {
+        service.is_none()
+            || cause.service.is_none()
+            || cause.rule.properties().scope == Scope::Shared
+            || self.services.are_same(service, &cause.service)
     }
 }
 
 impl Findings {
     pub(super) fn new(before: &Baseline, after: &Baseline) -> Self {
-        let (earlier, later) = (Known::new(before), Known::new(after));
+        let (earlier, later) = (Known::new(before, after), Known::new(after, before));
+        let is_shown = |cause: &Cause| cause.standing == Standing::Shown;
         let mut findings = Self::default();
         for cause in &after.causes {
-            let is_usual_loop = is_loop(cause.rule)
+            let is_small_usual_loop = cause.rule.properties().is_loop
                 && cause.standing == Standing::Small
                 && cause.frequency >= MIN_FREQUENCY;
-            match (earlier.has(cause), cause.standing == Standing::Shown) {
-                (false, is_shown) if is_shown || is_usual_loop => findings.new.push(cause.clone()),
-                (true, true) => findings.remaining.push(cause.clone()),
+            match earlier.has(cause) {
+                true if is_shown(cause) => findings.remaining.push(cause.clone()),
+                false if is_shown(cause) || is_small_usual_loop => findings.new.push(cause.clone()),
                 _ => {}
             }
         }
-        // One that has only slipped under its threshold is not fixed.
-        let stays = |cause: &Cause| {
-            later
-                .alike(cause)
-                .any(|it| it.standing == Standing::Shown || it.share * 2.0 > cause.share)
-        };
-        let endpoints: HashSet<String> =
-            after.endpoints.iter().map(|it| identity(&it.name)).collect();
-        let was_run = |cause: &Cause| {
-            cause.rule == Rule::Backlog || endpoints.contains(&identity(&cause.endpoint))
-        };
-        findings.fixed = before
-            .causes
-            .iter()
-            .filter(|it| it.standing == Standing::Shown && !stays(it) && was_run(it))
-            .cloned()
-            .collect();
+        for cause in before.causes.iter().filter(|it| is_shown(it) && later.could_show(it)) {
+            // A cause that has only slipped under its threshold is not fixed.
+            if !later.alike(cause).any(|it| is_shown(it) || it.share * 2.0 > cause.share) {
+                findings.fixed.push(cause.clone());
+            }
+        }
         for list in [&mut findings.new, &mut findings.fixed, &mut findings.remaining] {
             list.sort_by(|a, b| b.share.total_cmp(&a.share));
         }

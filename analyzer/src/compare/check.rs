@@ -1,17 +1,24 @@
-//! Decides whether a run passes.
+//! Decides whether a run passes: it must keep to its budgets, and be no worse than its baseline.
 
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use serde::Serialize;
 
-use super::causes::{Known, is_loop};
-use super::{Baseline, Cause, Diff, Direction, EndpointDiff, Standing, Unanswered};
+use super::causes::Known;
+use super::services::Labels;
+use super::{Diff, Direction, EndpointDiff};
 use crate::config::{Budget, Config};
-use crate::report::Rule;
+use crate::report::{Baseline, Cause, Standing, Unanswered};
+use crate::rules::Gate;
 use crate::text::{counted, duration, mean, percent, printable};
 
-/// How many more calls make a known loop worse.
-const LOOP_GROWTH: f64 = 1.2;
+/// A known loop is worse at this many times its calls. Less may come from the test's data.
+const MIN_LOOP_GROWTH: f64 = 1.2;
+/// A budget that matches no endpoint names this many, to show how they are spelt.
+const LISTED_ENDPOINTS: usize = 8;
+/// A slowdown names this many of the frames that account for it.
+const LISTED_FRAMES: usize = 3;
 
 /// One reason why a run fails.
 #[derive(Clone, Debug, Serialize)]
@@ -28,50 +35,35 @@ impl Breach {
     fn new(problem: String) -> Self {
         Self { problem, subjects: Vec::new(), location: None }
     }
-
-    fn of(kind: &str, cause: &Cause) -> Self {
-        let Cause { rule, endpoint, subjects, location, .. } = cause.clone();
-        Self { problem: format!("{kind} {rule} in {endpoint}"), subjects, location }
-    }
 }
 
-/// Nothing, if the run keeps to its budgets and is no worse than the baseline.
+/// The reasons why a run fails. There are none if it keeps to its budgets, and is no worse than
+/// the baseline.
 pub fn check(run: &Baseline, baseline: Option<&Baseline>, config: &Config) -> Vec<Breach> {
     if run.endpoints.is_empty() {
         return vec![Breach::new("the run has no request".to_owned())];
     }
-    let mut breaches =
-        Vec::from_iter(config.budget.iter().flat_map(|budget| over_budget(run, budget)));
-    // A request that hangs is in no percentile, so neither a budget nor a baseline would notice it.
-    let stalled =
-        run.causes.iter().filter(|it| it.rule == Rule::Stalled && it.standing == Standing::Shown);
-    let is_checked = |cause: &&Cause| {
-        baseline.is_some() || config.budget.iter().any(|budget| applies(budget, &cause.endpoint))
-    };
-    breaches.extend(stalled.filter(is_checked).map(|cause| Breach::of("spans", cause)));
+    let check = Check { run, labels: Labels::new(run) };
+    let mut breaches = Vec::from_iter(config.budget.iter().flat_map(|it| check.over_budget(it)));
+    for cause in &run.causes {
+        if let Gate::Always { subjects } = cause.rule.properties().gate
+            && cause.standing == Standing::Shown
+            && (baseline.is_some() || config.budget.iter().any(|it| applies(it, &cause.endpoint)))
+        {
+            breaches.push(check.breach(subjects, cause));
+        }
+    }
     if let Some(baseline) = baseline {
         let diff = Diff::new(baseline, run, &config.thresholds);
         if diff.endpoints.is_empty() {
-            breaches.push(Breach::new(
-                "the run and the baseline have no endpoint in common".to_owned(),
-            ));
+            let problem = "the run and the baseline have no endpoint in common";
+            breaches.push(Breach::new(problem.to_owned()));
         }
-        breaches.extend(diff.endpoints.iter().filter_map(slowdown));
-        // Requests that fail are often quick.
-        for EndpointDiff { name, errors, .. } in
-            diff.endpoints.iter().filter(|it| it.errors.direction == Direction::Up)
-        {
-            let [before, after] = [errors.before, errors.after].map(percent);
-            breaches.push(Breach::new(format!("errors of {name} rose from {before} to {after}")));
-        }
-        // Something is always the largest, so a fix makes new hotspots. Stalls are listed above.
-        let new = diff
-            .findings
-            .new
-            .iter()
-            .filter(|cause| !matches!(cause.rule, Rule::Hotspot | Rule::Stalled));
-        breaches.extend(new.map(|cause| Breach::of("new", cause)));
-        breaches.extend(longer_loops(run, baseline, &diff));
+        breaches.extend(diff.endpoints.iter().filter_map(|it| check.slowdown(it)));
+        breaches.extend(diff.endpoints.iter().filter_map(|it| check.more_errors(it)));
+        let new = diff.findings.new.iter().filter(|it| it.rule.properties().gate == Gate::IfNew);
+        breaches.extend(new.map(|cause| check.breach("new", cause)));
+        breaches.extend(check.longer_loops(baseline, &diff));
     }
     breaches
 }
@@ -80,110 +72,141 @@ fn applies(budget: &Budget, endpoint: &str) -> bool {
     budget.endpoint.as_deref().is_none_or(|wanted| wanted == endpoint)
 }
 
-fn over_budget(run: &Baseline, budget: &Budget) -> Vec<Breach> {
-    let applies = |name: &str| applies(budget, name);
-    let endpoints = || run.endpoints.iter().filter(|it| applies(&it.name));
-    if let (Some(wanted), None) = (&budget.endpoint, endpoints().next()) {
-        let known = Vec::from_iter(run.endpoints.iter().take(8).map(|it| &*it.name)).join(", ");
-        return vec![Breach::new(format!(
-            "the budget for \"{}\" matches no endpoint; the largest are: {known}",
-            printable(wanted)
-        ))];
+/// The run that is being checked.
+struct Check<'a> {
+    run: &'a Baseline,
+    labels: Labels<'a>,
+}
+
+impl Check<'_> {
+    fn breach(&self, kind: &str, cause: &Cause) -> Breach {
+        let Cause { rule, endpoint, service, subjects, location, .. } = cause.clone();
+        let problem = format!("{kind} {rule} in {}", self.labels.of(&endpoint, &service));
+        Breach { problem, subjects, location }
     }
-    if budget.p50_ms.or(budget.p99_ms).or(budget.calls_per_request).is_none()
-        && budget.forbid.is_empty()
-    {
-        return vec![Breach::new("a budget sets no limit".to_owned())];
-    }
-    let mut breaches = Vec::new();
-    for endpoint in endpoints() {
-        let figures = [
-            ("p50", endpoint.p50_ms, budget.p50_ms, duration as fn(f64) -> String),
-            ("p99", endpoint.p99_ms, budget.p99_ms, duration),
-            ("calls per request", endpoint.calls_per_request, budget.calls_per_request, mean),
-        ];
-        for (figure, measured, limit, show) in figures {
-            breaches.extend(limit.filter(|limit| measured.value > limit.0).map(|limit| {
-                Breach::new(format!(
-                    "{figure} of {} is {}, over its budget of {}",
-                    endpoint.name,
-                    show(measured.value),
-                    show(limit.0)
-                ))
-            }));
+
+    fn over_budget(&self, budget: &Budget) -> Vec<Breach> {
+        if let Some(problem) = self.mistake_in(budget) {
+            return vec![Breach::new(problem)];
         }
+        let mut breaches = Vec::new();
+        for endpoint in self.run.endpoints.iter().filter(|it| applies(budget, &it.name)) {
+            let figures = [
+                ("p50", endpoint.p50_ms, budget.p50_ms, duration as fn(f64) -> String),
+                ("p99", endpoint.p99_ms, budget.p99_ms, duration),
+                ("calls per request", endpoint.calls_per_request, budget.calls_per_request, mean),
+            ];
+            for (figure, measured, limit, show) in figures {
+                if let Some(limit) = limit.filter(|limit| measured.value > limit.0) {
+                    let name = self.labels.of(&endpoint.name, &endpoint.service);
+                    let [measured, limit] = [measured.value, limit.0].map(show);
+                    breaches.push(Breach::new(format!(
+                        "{figure} of {name} is {measured}, over its budget of {limit}"
+                    )));
+                }
+            }
+        }
+        let unanswered = self.run.unanswered.iter().filter(|it| applies(budget, &it.endpoint));
+        breaches.extend(unanswered.filter_map(|it| self.overdue(it, budget)));
+        let forbidden = self.run.causes.iter().filter(|cause| {
+            let properties = cause.rule.properties();
+            let least = if properties.is_loop { Standing::Small } else { Standing::Shown };
+            cause.standing >= least
+                && budget.forbid.contains(&cause.rule)
+                && applies(budget, &cause.endpoint)
+                // A cause that always fails is listed once, whether it is forbidden or not.
+                && !matches!(properties.gate, Gate::Always { .. })
+        });
+        breaches.extend(forbidden.map(|cause| self.breach("forbidden", cause)));
+        breaches
     }
-    let unanswered = run.unanswered.iter().filter(|it| applies(&it.endpoint));
-    breaches.extend(unanswered.filter_map(|it| overdue(it, run, budget)));
-    let is_forbidden = |it: &&Cause| {
-        let least = if is_loop(it.rule) { Standing::Small } else { Standing::Shown };
-        it.standing >= least
-            && it.rule != Rule::Stalled
-            && budget.forbid.contains(&it.rule)
-            && applies(&it.endpoint)
-    };
-    breaches
-        .extend(run.causes.iter().filter(is_forbidden).map(|cause| Breach::of("forbidden", cause)));
-    breaches
-}
 
-/// Requests that never ended break a latency budget if enough of them were already over it.
-fn overdue(unanswered: &Unanswered, run: &Baseline, budget: &Budget) -> Option<Breach> {
-    let Unanswered { endpoint, count, median_age_ms } = unanswered;
-    let answered = run.endpoints.iter().filter(|it| it.name == *endpoint).map(|it| it.count as f64);
-    let late = count.div_ceil(2) as f64 / (*count as f64 + answered.sum::<f64>());
-    let limits = [("p50", budget.p50_ms, 0.5), ("p99", budget.p99_ms, 0.01)];
-    limits.into_iter().find_map(|(figure, limit, may_be_over)| {
-        let limit = limit.filter(|limit| *median_age_ms > limit.0 && late > may_be_over)?;
-        Some(Breach::new(format!(
-            "{} of {endpoint} had not ended after {}, over its {figure} budget of {}",
-            counted(*count, "request"),
-            duration(*median_age_ms),
-            duration(limit.0)
-        )))
-    })
-}
+    /// Why a budget would pass every run, and so prove nothing.
+    fn mistake_in(&self, budget: &Budget) -> Option<String> {
+        let names = || self.run.endpoints.iter().map(|it| &*it.name);
+        if let Some(wanted) = &budget.endpoint
+            && !names().any(|name| name == wanted)
+        {
+            return Some(format!(
+                "the budget for \"{}\" matches no endpoint; the largest are: {}",
+                printable(wanted),
+                Vec::from_iter(names().take(LISTED_ENDPOINTS)).join(", ")
+            ));
+        }
+        let has_limit = budget.p50_ms.or(budget.p99_ms).or(budget.calls_per_request).is_some();
+        (!has_limit && budget.forbid.is_empty()).then(|| "a budget sets no limit".to_owned())
+    }
 
-fn slowdown(endpoint: &EndpointDiff) -> Option<Breach> {
-    let (figure, change) = [("p50", endpoint.p50_ms), ("p99", endpoint.p99_ms)]
-        .into_iter()
-        .find(|(_, it)| it.direction == Direction::Up)?;
-    let (before, after, growth) = (
-        duration(change.before),
-        duration(change.after),
-        percent(change.after / change.before - 1.0),
-    );
-    let slower = endpoint.frames.iter().filter(|frame| frame.extra_ms() > 0.0).take(3);
-    Some(Breach {
-        subjects: slower
-            .map(|frame| format!("+{} {}", duration(frame.extra_ms()), frame.name).into())
-            .collect(),
-        ..Breach::new(format!(
-            "{figure} of {} rose by {growth}, from {before} to {after}",
-            endpoint.name
-        ))
-    })
-}
+    /// Requests that never ended break a latency budget if enough of them were already over it.
+    fn overdue(&self, unanswered: &Unanswered, budget: &Budget) -> Option<Breach> {
+        let Unanswered { endpoint, service, count, median_age_ms } = unanswered;
+        // Older reports do not name the service of unanswered requests.
+        let answered = self
+            .run
+            .endpoints
+            .iter()
+            .filter(|it| it.name == *endpoint && (service.is_none() || it.service == *service));
+        let all = *count as f64 + answered.map(|it| it.count as f64).sum::<f64>();
+        let late = count.div_ceil(2) as f64 / all;
+        let limits = [("p50", budget.p50_ms, 0.5), ("p99", budget.p99_ms, 0.01)];
+        limits.into_iter().find_map(|(figure, limit, may_be_over)| {
+            let limit = limit.filter(|limit| *median_age_ms > limit.0 && late > may_be_over)?;
+            Some(Breach::new(format!(
+                "{} of {} had not ended after {}, over its {figure} budget of {}",
+                counted(*count, "request"),
+                self.labels.of(endpoint, service),
+                duration(*median_age_ms),
+                duration(limit.0)
+            )))
+        })
+    }
 
-/// Known loops that make more calls, in endpoints whose calls have really risen.
-fn longer_loops(run: &Baseline, baseline: &Baseline, diff: &Diff) -> Vec<Breach> {
-    let known = Known::new(baseline);
-    let busier: foldhash::HashSet<_> = diff
-        .endpoints
-        .iter()
-        .filter(|it| it.calls_per_request.direction == Direction::Up)
-        .map(|it| &it.name)
-        .collect();
-    // A loop can also spread to more requests.
-    let calls = |cause: &Cause| cause.calls_per_request * cause.frequency;
-    let growth = |cause: &Cause| {
-        let (before, after) = (known.alike(cause).map(calls).reduce(f64::max)?, calls(cause));
-        let mut breach = Breach::of("longer", cause);
-        breach.problem += &format!(", from {} to {} calls a request", mean(before), mean(after));
-        (after >= before * LOOP_GROWTH).then_some(breach)
-    };
-    let loops = run.causes.iter().filter(|it| {
-        is_loop(it.rule) && it.standing > Standing::Doubtful && busier.contains(&it.endpoint)
-    });
-    loops.filter(|it| known.has(it)).filter_map(growth).collect()
+    fn slowdown(&self, endpoint: &EndpointDiff) -> Option<Breach> {
+        let figures = [("p50", endpoint.p50_ms), ("p99", endpoint.p99_ms)];
+        let (figure, change) = figures.into_iter().find(|(_, it)| it.direction == Direction::Up)?;
+        let problem = format!(
+            "{figure} of {} rose by {}, from {} to {}",
+            self.labels.of(&endpoint.name, &endpoint.service),
+            percent(change.after / change.before - 1.0),
+            duration(change.before),
+            duration(change.after)
+        );
+        let slower = endpoint.frames.iter().filter(|it| it.extra_ms() > 0.0).take(LISTED_FRAMES);
+        let subjects = slower.map(|it| format!("+{} {}", duration(it.extra_ms()), it.name).into());
+        Some(Breach { subjects: subjects.collect(), ..Breach::new(problem) })
+    }
+
+    /// Requests that fail are often quick, so their durations would not show the harm.
+    fn more_errors(&self, endpoint: &EndpointDiff) -> Option<Breach> {
+        let EndpointDiff { name, service, errors, .. } = endpoint;
+        (errors.direction == Direction::Up).then(|| {
+            let [before, after] = [errors.before, errors.after].map(percent);
+            let name = self.labels.of(name, service);
+            Breach::new(format!("errors of {name} rose from {before} to {after}"))
+        })
+    }
+
+    /// Known loops that make more calls, in endpoints whose calls have really risen.
+    fn longer_loops(&self, baseline: &Baseline, diff: &Diff) -> Vec<Breach> {
+        let known = Known::new(baseline, self.run);
+        let busier =
+            diff.endpoints.iter().filter(|it| it.calls_per_request.direction == Direction::Up);
+        let busier = HashSet::from_iter(busier.map(|it| (&it.name, &it.service)));
+        // The mean is over all requests, because a loop can also spread to more of them.
+        let calls = |cause: &Cause| cause.calls_per_request * cause.frequency;
+        let growth = |cause: &Cause| {
+            let (before, after) = (known.alike(cause).map(calls).reduce(f64::max)?, calls(cause));
+            let mut breach = self.breach("longer", cause);
+            let (from, to) = (mean(before), mean(after));
+            breach.problem += &format!(", from {from} to {to} calls a request");
+            (after >= before * MIN_LOOP_GROWTH).then_some(breach)
+        };
+        let loops = self.run.causes.iter().filter(|it| {
+            it.rule.properties().is_loop
+                && it.standing > Standing::Doubtful
+                && busier.contains(&(&it.endpoint, &it.service))
+                && known.has(it)
+        });
+        loops.filter_map(growth).collect()
+    }
 }

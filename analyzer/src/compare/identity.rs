@@ -1,8 +1,9 @@
-//! What makes two names the same in different runs.
+//! Reduces a name to what stays the same from run to run, so that two runs can be matched.
 
 use crate::calls::sql::tokens::fingerprint;
 
-/// A name without its case, its spacing, or the port of its host, which test servers choose anew.
+/// A name without the port of its host, which test servers choose anew. Unless it is a route, its
+/// case and spacing are dropped too.
 pub fn identity(name: &str) -> String {
     let mut pieces = name.split(':');
     let mut portless = pieces.next().unwrap_or_default().to_owned();

@@ -1,10 +1,11 @@
-//! Compares two runs, and holds one to its budgets.
+//! Compares two runs, and holds one to its budgets. It is the last stage, and reads only the
+//! [`Baseline`] of each report, so a saved report serves as well as a recording.
 
-mod baseline;
 mod causes;
 mod check;
 mod identity;
 mod noise;
+mod services;
 #[cfg(test)]
 mod tests;
 
@@ -14,43 +15,64 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use serde::Serialize;
 
-pub use self::baseline::{Baseline, BaselineError, Cause, Node, Profile, Standing, Unanswered};
 pub use self::causes::Findings;
 pub use self::check::{Breach, check};
 pub use self::identity::identity;
-pub use self::noise::{Change, Direction, Estimate};
+pub use self::noise::{Change, Direction};
+use self::services::{Labels, Services};
 use crate::config::{Config, Thresholds};
+pub use crate::report::{Baseline, Cause, Profile};
+use crate::report::{Estimate, Standing};
 
-/// With fewer requests, their spread says nothing, and the least change is half as large again.
+/// The spread of fewer requests than this says nothing about the noise.
 pub const MIN_REQUESTS: u64 = 5;
-/// The tail is mostly the machine's doing, so its intervals must be this many times the least change apart.
+/// Where the noise is not known, a change must be this many times the least that is set.
+const FEW_REQUESTS_FACTOR: f64 = 1.5;
+/// The tail is mostly the machine's doing, so its intervals must be this many times the least
+/// change apart.
 const TAIL_FACTOR: f64 = 5.0;
+/// A smaller change in the calls per request comes from the mix of requests, not from the code.
 const MIN_CALLS: f64 = 0.5;
+/// The same holds for a change in a frame's count that is less than this part of it.
+const MIN_COUNT_CHANGE: f64 = 0.02;
+/// A smaller change in the fraction of failed requests is a few stray failures.
 const MIN_ERRORS: f64 = 0.01;
+/// A frame with less than this part of the largest frame's change explains too little to be listed.
+const MIN_FRAME_CHANGE: f64 = 0.1;
+/// The list of frames is for a reader, who needs only the largest.
 const MAX_FRAMES: usize = 8;
 
 /// What changed between two runs.
 #[derive(Clone, Debug, Serialize)]
-#[allow(missing_docs)]
 pub struct Diff {
     /// The version of this layout.
     pub schema: u32,
+    /// The endpoints that both runs have.
     pub endpoints: Vec<EndpointDiff>,
+    /// The endpoints that are gone. A name that several services have is followed by its service.
     pub only_before: Vec<Arc<str>>,
+    /// The endpoints that are new, named in the same way.
     pub only_after: Vec<Arc<str>>,
+    /// The findings that are new, fixed and remaining.
     pub findings: Findings,
 }
 
 /// An endpoint that both runs have.
 #[derive(Clone, Debug, Serialize)]
-#[allow(missing_docs)]
 pub struct EndpointDiff {
+    /// Its name in the later run.
     pub name: Arc<str>,
+    /// Its service in the later run, where that is known.
+    pub service: Option<Arc<str>>,
     /// Its requests before and after.
     pub counts: [u64; 2],
+    /// Its throughput.
     pub per_second: Change,
+    /// The median duration.
     pub p50_ms: Change,
+    /// The 99th percentile of the duration.
     pub p99_ms: Change,
+    /// The mean number of statements and other calls.
     pub calls_per_request: Change,
     /// The fraction of its requests that failed.
     pub errors: Change,
@@ -60,21 +82,22 @@ pub struct EndpointDiff {
 
 /// The spans or calls of one name, per request, before and after.
 #[derive(Clone, Debug, Serialize)]
-#[allow(missing_docs)]
 pub struct FrameDiff {
+    /// The name of the spans or calls.
     pub name: Arc<str>,
+    /// Their own time on the critical path.
     pub self_ms: [f64; 2],
+    /// How often they ran.
     pub count: [f64; 2],
 }
 
 impl Baseline {
-    /// Makes doubtful what `config` silences. A saved report is not bound by the silences of its day.
+    /// Makes doubtful what `config` silences. A saved report keeps all its causes, so that the
+    /// present configuration decides and not the one that it was saved with.
     pub fn silenced(mut self, config: &Config) -> Self {
         for cause in &mut self.causes {
-            if config
-                .reason_to_silence(cause.rule, &cause.endpoint, &cause.subjects.join("; "))
-                .is_some()
-            {
+            let subject = cause.subjects.join("; ");
+            if config.reason_to_silence(cause.rule, &cause.endpoint, &subject).is_some() {
                 cause.standing = Standing::Doubtful;
             }
         }
@@ -83,30 +106,35 @@ impl Baseline {
 
     /// The names of the endpoints that `other` lacks.
     pub fn only_here(&self, other: &Self) -> Vec<Arc<str>> {
+        let labels = Labels::new(self);
         let unpaired = other.pair(self).into_iter().filter(|(twin, _)| twin.is_none());
-        unpaired.map(|(_, it)| it.name.clone()).collect()
+        unpaired.map(|(_, it)| labels.of(&it.name, &it.service).into()).collect()
     }
 
     /// Each endpoint of `after`, with the same one here if there is one.
     pub fn pair<'a>(&'a self, after: &'a Self) -> Vec<(Option<&'a Profile>, &'a Profile)> {
-        let key = |it: &'a Profile| (it.group, &it.service, identity(&it.name));
-        let earlier: HashMap<_, _> = self.endpoints.iter().rev().map(|it| (key(it), it)).collect();
-        after.endpoints.iter().map(|it| (earlier.get(&key(it)).copied(), it)).collect()
+        let services = Services::new(self, after);
+        let key = |it: &Profile| (it.group, identity(&it.name));
+        let mut earlier = HashMap::<_, Vec<&Profile>>::default();
+        self.endpoints.iter().for_each(|it| earlier.entry(key(it)).or_default().push(it));
+        let twin = |later: &Profile| {
+            let alike = earlier.get(&key(later))?.iter().copied();
+            let same = alike.filter(|it| services.are_same(&it.service, &later.service));
+            same.min_by_key(|it| it.service != later.service)
+        };
+        after.endpoints.iter().map(|later| (twin(later), later)).collect()
     }
 }
 
 impl Diff {
-    /// Compares them per request, so their lengths may differ.
+    /// Compares two runs per request, so their lengths may differ.
     pub fn new(before: &Baseline, after: &Baseline, thresholds: &Thresholds) -> Self {
+        let pairs = before.pair(after).into_iter();
+        let endpoints =
+            pairs.filter_map(|(before, after)| Some(EndpointDiff::new(before?, after, thresholds)));
         Self {
             schema: 1,
-            endpoints: before
-                .pair(after)
-                .iter()
-                .filter_map(|(before, after)| {
-                    Some(EndpointDiff::new((*before)?, after, thresholds))
-                })
-                .collect(),
+            endpoints: endpoints.collect(),
             only_before: before.only_here(after),
             only_after: after.only_here(before),
             findings: Findings::new(before, after),
@@ -118,10 +146,11 @@ impl EndpointDiff {
     /// Compares one endpoint.
     pub fn new(before: &Profile, after: &Profile, thresholds: &Thresholds) -> Self {
         let least = thresholds.change.0
-            * if before.count.min(after.count) < MIN_REQUESTS { 1.5 } else { 1.0 };
+            * if before.count.min(after.count) < MIN_REQUESTS { FEW_REQUESTS_FACTOR } else { 1.0 };
         let by_least = |a: Estimate, b: Estimate| a.value >= b.value * (1.0 + least);
         let mut diff = Self {
             name: after.name.clone(),
+            service: after.service.clone(),
             counts: [before.count, after.count],
             per_second: Change::new(before.per_second, after.per_second, by_least),
             p50_ms: Change::new(before.p50_ms, after.p50_ms, by_least),
@@ -144,7 +173,7 @@ impl EndpointDiff {
         diff
     }
 
-    /// Whether a request takes another time, makes another number of calls, or fails at another rate.
+    /// Whether the duration, the calls or the errors of its requests have really changed.
     pub fn has_changed(&self) -> bool {
         [self.p50_ms, self.p99_ms, self.calls_per_request, self.errors]
             .iter()
@@ -160,11 +189,11 @@ impl FrameDiff {
 
     /// Whether it runs more or less often.
     pub fn has_other_count(&self) -> bool {
-        (self.count[1] - self.count[0]).abs() >= MIN_CALLS.max(self.count[0] * 0.02)
+        (self.count[1] - self.count[0]).abs() >= MIN_CALLS.max(self.count[0] * MIN_COUNT_CHANGE)
     }
 }
 
-/// Those with a tenth of the largest change or more, and those that run more or less often.
+/// The frames whose time changed most, and those that run more or less often.
 fn frames(before: &Profile, after: &Profile) -> Vec<FrameDiff> {
     let mut frames = BTreeMap::new();
     for (run, profile) in [(1, after), (0, before)] {
@@ -177,7 +206,7 @@ fn frames(before: &Profile, after: &Profile) -> Vec<FrameDiff> {
     }
     let mut frames = Vec::from_iter(frames.into_values());
     frames.sort_by(|a, b| b.extra_ms().abs().total_cmp(&a.extra_ms().abs()));
-    let least = frames.first().map_or(0.0, |largest| largest.extra_ms().abs() / 10.0);
+    let least = frames.first().map_or(0.0, |largest| largest.extra_ms().abs() * MIN_FRAME_CHANGE);
     frames.retain(|frame| frame.extra_ms().abs() > least || frame.has_other_count());
     frames.truncate(MAX_FRAMES);
     frames

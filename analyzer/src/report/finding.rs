@@ -1,123 +1,69 @@
-//! The findings of a report.
+//! The findings of a report, and how they are made from what the rules chose. This is the one step
+//! in which a rule's evidence and fix become words.
 
-use std::fmt;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
+use spanscope_format::{Nanos, Protocol};
 
-use crate::aggregate::Lane;
-use crate::calls::sql::StatementAdvice;
+use crate::aggregate::{Lane, PathId, Summary, in_proportion};
+use crate::calls::sql::{self, StatementAdvice};
 use crate::model::{Group, Location};
-
-/// A kind of cause, the most specific first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Rule {
-    /// One statement on each of many numbered tables.
-    ShardScatter,
-    /// One call shape repeated in series.
-    NPlusOne,
-    /// Concurrent requests all load what the cache lacks.
-    CacheStampede,
-    /// Pages get slower as their offset grows.
-    OffsetPaging,
-    /// A span holds an async worker.
-    BlockingPoll,
-    /// Requests wait for a connection.
-    PoolWait,
-    /// Work is ready, and waits for a thread.
-    ExecutorQueue,
-    /// Calls overlap, but finish one at a time.
-    Contention,
-    /// One call shape repeated a few at a time.
-    CappedConcurrency,
-    /// The same, all at once.
-    FanOut,
-    /// One call made again with the same arguments.
-    RepeatedCall,
-    /// A call whose time goes with its rows or bytes.
-    LargeResult,
-    /// Different calls in series that might run together.
-    SerialCalls,
-    /// One parallel worker finishes long after the others.
-    ShardSkew,
-    /// An expensive read recurs with few distinct arguments.
-    CacheableCall,
-    /// Much time in one place, for no more specific reason.
-    Hotspot,
-    /// Spans that never ended.
-    Stalled,
-    /// Something grows through the run.
-    Backlog,
-    /// One cache key takes much of the traffic.
-    HotKey,
-}
-
-impl fmt::Display for Rule {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(formatter)
-    }
-}
-
-/// How sure a finding is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-#[allow(missing_docs)]
-pub enum Confidence {
-    Low,
-    Medium,
-    High,
-}
-
-impl fmt::Display for Confidence {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(formatter)
-    }
-}
+use crate::rules::{
+    Candidate, Certainty, Chosen, Confidence, Observation, Rule, Wording, Words, is_costly,
+};
 
 /// One cause, merged over all requests of an endpoint.
 #[derive(Clone, Debug, Serialize)]
-#[allow(missing_docs)]
 pub struct Finding {
+    /// The kind of cause.
     pub rule: Rule,
-    /// None for an observation, which has no share and follows the ranked findings.
+    /// The ranking that it is in. An observation has none: it has no share, and comes last.
     pub group: Option<Group>,
+    /// The endpoint's name. A backlog has its process's name here.
     pub endpoint: Arc<str>,
     /// The service of its endpoint, where that is known.
     pub service: Option<Arc<str>>,
-    /// The call, the calls or the span.
+    /// The names in `subjects`, joined by semicolons.
     pub subject: String,
-    /// The same, one by one.
+    /// The calls or the span that it is about.
     pub subjects: Vec<Arc<str>>,
+    /// The share of its group's time that it explains.
     pub share: f64,
-    /// The share of its endpoint's time alone.
+    /// The share of its endpoint's time that it explains.
     pub endpoint_share: f64,
     /// How long a request of its endpoint takes.
     pub endpoint_mean_ms: f64,
     /// The requests in which it was seen.
     pub requests: u64,
-    /// The mean over those requests.
+    /// The mean number of its calls in those requests.
     pub calls_per_request: f64,
-    /// Per request of the endpoint.
+    /// What the fix would save per request of the endpoint, where that can be predicted.
     pub saving_ms: Option<f64>,
+    /// The saving is the most that the fix can give, and not an estimate.
     pub saving_is_upper_bound: bool,
+    /// How sure it is.
     pub confidence: Confidence,
+    /// Why it has that confidence.
     pub confidence_reason: String,
-    /// From the endpoint down to the subject.
+    /// The spans from the endpoint down to the subject.
     pub call_path: Vec<Arc<str>>,
     /// The innermost span on the call path that is in the user's own code.
     pub location: Option<Location>,
+    /// What was seen, in sentences.
     pub evidence: String,
+    /// What to do about it, in sentences.
     pub fix: String,
     /// Its statements with the fix: for two items at once, or paged by key.
     pub rewritten_sql: Vec<String>,
-    /// For a statement that takes a millisecond or more.
+    /// What to look at, if its subject is a statement that takes a millisecond or more.
     pub advice: Option<StatementAdvice>,
     /// The fraction of its calls that a cache would answer.
     pub hit_rate: Option<f64>,
     /// How many of its calls run at a time, where that is capped.
     pub concurrency: Option<u32>,
-    /// The pace of a worker that handles one item per job, the growth of a backlog, or the calls on a hot key.
+    /// The pace of a worker that handles one item per job, the growth of a backlog, or the rate of
+    /// calls on a hot key.
     pub items_per_second: Option<f64>,
     /// The slowest request in which it was seen.
     pub example: Option<Example>,
@@ -127,9 +73,10 @@ pub struct Finding {
 
 /// A finding that is known, and why it stays.
 #[derive(Clone, Debug, Serialize)]
-#[allow(missing_docs)]
 pub struct Silenced {
+    /// The reason that the configuration gives.
     pub reason: String,
+    /// The finding as it would have been shown.
     #[serde(flatten)]
     pub finding: Finding,
 }
@@ -148,4 +95,118 @@ pub struct Example {
     /// Empty without [`Options::charts`](crate::Options::charts).
     #[serde(skip)]
     pub waterfall: Vec<Lane>,
+}
+
+impl Finding {
+    pub(super) fn of_chosen(chosen: &Chosen, summary: &Summary<'_>) -> Self {
+        let alternatives = chosen.alternatives.iter().map(|it| Self::of_candidate(it, summary));
+        Self {
+            alternatives: alternatives.collect(),
+            ..Self::of_candidate(&chosen.candidate, summary)
+        }
+    }
+
+    pub(super) fn of_observation(it: &Observation) -> Self {
+        let words = it.diagnosis.words(&Wording { noun: Group::Requests.noun() });
+        Self {
+            service: it.service.clone(),
+            requests: it.requests,
+            call_path: it.call_path.clone(),
+            location: it.location.clone(),
+            ..Self::new(it.rule, &it.endpoint, vec![it.subject.clone()], it.certainty, words)
+        }
+    }
+
+    fn of_candidate(it: &Candidate, summary: &Summary<'_>) -> Self {
+        let endpoint = summary.endpoint(it.anchor);
+        let root = summary.frame(endpoint.endpoint);
+        let mut words = it.diagnosis.words(&Wording { noun: endpoint.group.noun() });
+        words.evidence.extend(pipeline_limit(it.anchor, summary));
+        let upwards = summary.paths.upwards(it.anchor);
+        let mut call_path = Vec::from_iter(upwards.map(|id| summary.frame(id).name.clone()));
+        call_path.reverse();
+        let in_whole_run = |saving| in_proportion(saving, it.time(), it.whole_run_time(summary));
+        let per_request = |time: Nanos| time.as_millis() / endpoint.whole_run.count;
+        Self {
+            group: Some(endpoint.group),
+            service: root.service.clone(),
+            share: it.share(summary),
+            endpoint_share: it.endpoint_share(summary),
+            endpoint_mean_ms: per_request(endpoint.whole_run.critical),
+            requests: it.requests,
+            calls_per_request: it.calls_per_request(),
+            saving_ms: it.saving.map(in_whole_run).map(per_request),
+            saving_is_upper_bound: it.saving_is_upper_bound,
+            call_path,
+            location: it.location(summary).cloned(),
+            advice: statement_advice(it.anchor, summary),
+            example: Some(example(it, summary)),
+            ..Self::new(it.rule, &root.name, it.subjects.clone(), it.certainty, words)
+        }
+    }
+
+    /// A finding that has its words, and no figures yet.
+    fn new(
+        rule: Rule,
+        endpoint: &Arc<str>,
+        subjects: Vec<Arc<str>>,
+        certainty: Certainty,
+        words: Words,
+    ) -> Self {
+        Self {
+            rule,
+            group: None,
+            endpoint: endpoint.clone(),
+            service: None,
+            subject: subjects.join("; "),
+            subjects,
+            share: 0.0,
+            endpoint_share: 0.0,
+            endpoint_mean_ms: 0.0,
+            requests: 0,
+            calls_per_request: 0.0,
+            saving_ms: None,
+            saving_is_upper_bound: false,
+            confidence: certainty.confidence,
+            confidence_reason: certainty.reason.to_owned(),
+            call_path: Vec::new(),
+            location: None,
+            evidence: words.evidence,
+            fix: words.fix,
+            rewritten_sql: words.rewritten_sql,
+            advice: None,
+            hit_rate: words.hit_rate,
+            concurrency: words.concurrency,
+            items_per_second: words.items_per_second,
+            example: None,
+            alternatives: Vec::new(),
+        }
+    }
+}
+
+/// A sentence for the evidence, if the path lies in a stage that usually limits its pipeline.
+fn pipeline_limit(anchor: PathId, summary: &Summary<'_>) -> Option<String> {
+    let is_limit = |id: &PathId| summary.paths[*id].times_limit * 2 > summary.paths[*id].count();
+    let stage = &summary.frame(summary.paths.upwards(anchor).find(is_limit)?).name;
+    Some(format!(" The stage {stage} is the limit of its pipeline: the others wait for it."))
+}
+
+fn statement_advice(anchor: PathId, summary: &Summary<'_>) -> Option<StatementAdvice> {
+    let (path, frame) = (&summary.paths[anchor], summary.frame(anchor));
+    let shape = frame.call().filter(|call| call.protocol == Protocol::Sql && is_costly(path))?;
+    sql::advice(&frame.name, shape, path.rows.map(|rows| rows as f64 / path.count() as f64))
+}
+
+fn example(candidate: &Candidate, summary: &Summary<'_>) -> Example {
+    let Candidate { claims, own_claims, example, .. } = candidate;
+    let subjects = if claims.is_empty() { own_claims } else { claims };
+    let subjects = subjects.iter().map(|(path, _)| *path).collect();
+    let lanes = example.waterfall.as_ref().map(|waterfall| waterfall.lanes(&subjects, summary));
+    Example {
+        at_ms: (example.start - summary.first_start()).as_millis(),
+        duration_ms: example.duration.as_millis(),
+        is_slice: example.is_slice,
+        note: example.note.as_deref().cloned(),
+        waterfall: lanes.unwrap_or_default(),
+    }
 }

@@ -2,9 +2,12 @@
 //!
 //! Shares run from 0 to 1, within a [`Group`]. Every name is safe to print.
 
+mod baseline;
 mod coverage;
+mod estimate;
 mod finding;
 mod hints;
+mod judgement;
 mod processes;
 mod tables;
 mod tail;
@@ -13,8 +16,11 @@ mod tree;
 
 use serde::Serialize;
 
+pub use self::baseline::{Baseline, BaselineError, Cause, Node, Profile, Standing, Unanswered};
 pub use self::coverage::Input;
-pub use self::finding::{Confidence, Example, Finding, Rule, Silenced};
+pub use self::estimate::Estimate;
+pub use self::finding::{Example, Finding, Silenced};
+use self::judgement::Judgement;
 pub use self::processes::{Executor, Queue, Resources};
 pub use self::tables::{Endpoint, Frame, Statement};
 pub use self::tail::{Tail, TailCause};
@@ -23,10 +29,10 @@ pub use self::tree::TreeNode;
 pub use crate::aggregate::{Lane, Latency};
 use crate::aggregate::{PeriodsByKind, Summary};
 pub use crate::calls::sql::StatementAdvice;
-use crate::compare::{Baseline, Standing};
 use crate::config::Config;
 pub use crate::model::{Group, Location, NodeKind};
-use crate::rules::{Rules, Verdict};
+use crate::rules::Rules;
+pub use crate::rules::{Confidence, Rule};
 
 /// Everything that was found.
 #[derive(Clone, Debug, Serialize)]
@@ -69,20 +75,13 @@ impl Report {
         config: &Config,
         all_findings: bool,
     ) -> Self {
-        let Verdict { mut findings, causes, marks } = rules.verdict(summary, all_findings);
-        let reason = |finding: &Finding| {
-            config.reason_to_silence(finding.rule, &finding.endpoint, &finding.subject)
-        };
-        let silenced = findings.extract_if(.., |finding| reason(finding).is_some());
-        let silenced = silenced
-            .filter_map(|finding| Some(Silenced { reason: reason(&finding)?.to_owned(), finding }))
-            .collect();
+        let Judgement { findings, silenced, tree, baseline } =
+            Judgement::new(rules, summary, config, all_findings);
         input.requests = summary.requests();
         input.duration_ms = summary.duration().as_millis();
         input.warnings.extend(hints::warnings(summary));
         input.notes.extend(hints::notes(summary, &findings));
         input.notes.extend(hints::sampling(&input));
-        let tree = tree::of(summary, &marks);
         Self {
             schema: 1,
             input,
@@ -93,7 +92,7 @@ impl Report {
             frames: tables::frames(summary),
             queues: summary.processes.iter().flat_map(processes::queues).collect(),
             processes: summary.processes.iter().filter_map(processes::resources).collect(),
-            baseline: Baseline::new(summary, &tree, causes),
+            baseline,
             tree,
             timelines: periods.map_or(Vec::new(), |periods| timelines::of(periods, summary)),
         }

@@ -1,6 +1,8 @@
-/// Items that are put into groups pair by pair.
+//! Groups items by joining pairs of them (union-find).
+
+/// Items are known by their index.
 pub(super) struct Partition {
-    /// For each item, an earlier one of its group, or itself.
+    /// For each item, an earlier one of its group. The first of a group links to itself.
     links: Vec<usize>,
 }
 

@@ -1,4 +1,4 @@
-//! The time that a request really waited for.
+//! Finds the critical path: the time that a request really waited for. Sums and rules rest on it.
 //!
 //! Walk back from a span's end, through the child that finished last, to that child's start, and
 //! repeat. The gaps are the span's own time.
@@ -15,6 +15,7 @@ use std::cmp::Reverse;
 
 use spanscope_format::Nanos;
 
+use super::trips::trip;
 use crate::model::{NodeId, Request, are_serial};
 
 /// Where one span's time went.
@@ -22,7 +23,7 @@ use crate::model::{NodeId, Request, are_serial};
 pub(crate) struct Timing {
     /// Its time on the critical path, with its children's.
     pub critical: Nanos,
-    /// The part of that which is its own.
+    /// The part of `critical` that none of its children has.
     pub own: Nanos,
     /// The time in which none of its children ran, on the path or off it.
     pub uncovered: Nanos,
@@ -30,6 +31,9 @@ pub(crate) struct Timing {
     pub own_busy: Nanos,
     /// How much sooner it can end before a parallel branch holds the request up.
     pub slack: Nanos,
+    /// For a call that a driver timed, the most that the trip to the driver adds to its callers'
+    /// own time. It is zero for any other span.
+    pub trip: Nanos,
 }
 
 impl Timing {
@@ -38,7 +42,7 @@ impl Timing {
         self.own.min(self.uncovered)
     }
 
-    /// The part of that in which it was entered.
+    /// The part of its unexplained time in which it was entered.
     pub fn computing(&self) -> Nanos {
         self.own_busy.min(self.unexplained())
     }
@@ -48,7 +52,7 @@ impl Timing {
         self.critical.min(self.slack)
     }
 
-    /// The timing of each of a request's spans.
+    /// The timings of a request's spans, by their ids.
     pub fn of(request: &Request) -> Vec<Self> {
         let mut timings = vec![Self::default(); request.ids().len()];
         timings[Request::ROOT].critical = request.duration();
@@ -59,6 +63,7 @@ impl Timing {
             timings[id].own_busy = request.own_busy(id);
             timings[id].uncovered = span.duration() - request.covered_by(children.clone());
             timings[id].own = timings[id].critical;
+            timings[id].trip = trip(span);
             if timings[id].critical > Nanos::ZERO && !children.is_empty() {
                 by_end.clear();
                 by_end.extend(children);
@@ -71,18 +76,19 @@ impl Timing {
     }
 }
 
+/// Shares out a parent's critical time among its children. `by_end` has the last to end first.
 fn walk_back(request: &Request, parent: NodeId, by_end: &[NodeId], timings: &mut [Timing]) {
     // The parent's end may have been trimmed for a sibling that overlaps it slightly.
     let mut cursor = request[parent].start + timings[parent].critical;
     let mut last_on_path: Option<NodeId> = None;
     for &child in by_end {
         let span = &request[child];
-        // A span of no length may come after the one with which it ends.
+        // A span of no length sorts after a sibling that ends with it, but is not beside it.
         let is_beside = |later: &NodeId| {
             !are_serial(span, &request[*later]) && span.start < request[*later].end
         };
         if let Some(later) = last_on_path.filter(is_beside) {
-            // A parallel branch of the same kind gains from the same fix.
+            // A parallel branch limits the gain, unless it is of the same kind and gains too.
             if span.frame != request[later].frame {
                 timings[later].slack =
                     timings[later].slack.min(request[later].end - request.needed_until(child));

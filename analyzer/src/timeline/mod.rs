@@ -18,6 +18,7 @@ mod stream;
 mod streams;
 #[cfg(test)]
 mod tests;
+mod trips;
 mod waits;
 mod worker;
 
@@ -29,3 +30,4 @@ pub(crate) use replay::saving;
 pub(crate) use stages::mark_stages;
 pub(crate) use stream::Timeline;
 pub(crate) use streams::cut_streams;
+pub(crate) use trips::{Gaps, Overlap};

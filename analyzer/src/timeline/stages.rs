@@ -11,12 +11,11 @@
 
 use spanscope_format::Nanos;
 
+use super::trips::{gap_before, trip};
 use crate::model::{NodeId, Request, Stage};
 
 /// A stage does the same thing at least this often.
 const MIN_TURNS: usize = 3;
-/// About what a driver's statement costs its caller beyond the time that the driver reports.
-const USUAL_TRIP: Nanos = Nanos::micros(100);
 
 pub(crate) fn mark_stages(request: &mut Request) {
     for parent in request.ids() {
@@ -60,10 +59,10 @@ fn repeats(request: &Request, id: NodeId) -> bool {
 }
 
 fn work(request: &Request, stage: NodeId) -> Nanos {
-    let (span, children) = (&request[stage], || request.children(stage).map(|id| &request[id]));
-    let trips = children().filter(|child| child.is_timed_by_driver()).count();
-    let own = request.own_busy(stage).max(USUAL_TRIP * trips as u64);
-    (request.covered_by(request.children(stage)) + own).min(span.duration())
+    let children = request.children(stage);
+    let trips = children.clone().map(|id| trip(&request[id]).min(gap_before(request, stage, id)));
+    let own = request.own_busy(stage).max(trips.sum());
+    (request.covered_by(children) + own).min(request[stage].duration())
 }
 
 /// In a pipeline, the last stage takes its last turn only after another has delivered. Branches

@@ -1,50 +1,24 @@
+//! `spanscope explain`: prints a rule's page, or lists the rules.
+
 use anyhow::Result;
 use clap::builder::PossibleValuesParser;
+use spanscope_analyzer::report::Rule;
 
 use crate::output::Destination;
-
-macro_rules! pages {
-    ($($rule:literal),*) => { [$(($rule, include_str!(concat!("../../rules/", $rule, ".md")))),*] };
-}
-
-const PAGES: &[(&str, &str)] = &pages![
-    "n-plus-one",
-    "capped-concurrency",
-    "fan-out",
-    "repeated-call",
-    "serial-calls",
-    "blocking-poll",
-    "executor-queue",
-    "pool-wait",
-    "contention",
-    "shard-skew",
-    "offset-paging",
-    "large-result",
-    "shard-scatter",
-    "cache-stampede",
-    "cacheable-call",
-    "hot-key",
-    "hotspot",
-    "stalled",
-    "backlog"
-];
 
 #[derive(clap::Args)]
 pub struct Explain {
     /// The rule, as a finding names it; without one, all are listed
-    #[arg(value_parser = PossibleValuesParser::new(PAGES.iter().map(|(rule, _)| rule)))]
+    #[arg(value_parser = PossibleValuesParser::new(Rule::all().map(Rule::name)))]
     rule: Option<String>,
 }
 
 impl Explain {
     pub fn execute(self) -> Result<()> {
-        // A page's first line after its title says what the rule finds.
-        let entry = |(rule, page): &(&str, &str)| {
-            format!("{rule:<19} {}\n", page.lines().nth(2).unwrap_or_default())
-        };
-        let text = match PAGES.iter().find(|(rule, _)| Some(*rule) == self.rule.as_deref()) {
-            Some((_, page)) => page.to_string(),
-            None => PAGES.iter().map(entry).collect(),
+        let width = Rule::all().map(|rule| rule.name().len()).max().unwrap_or_default();
+        let text = match Rule::all().find(|rule| Some(rule.name()) == self.rule.as_deref()) {
+            Some(rule) => rule.page().to_owned(),
+            None => Rule::all().map(|it| format!("{it:<width$}  {}\n", it.summary())).collect(),
         };
         Destination::StandardOutput.write(text.as_bytes())
     }

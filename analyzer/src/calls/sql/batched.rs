@@ -6,9 +6,10 @@ use sqlparser::ast::{
     Value, helpers::attached_token::AttachedToken,
 };
 
+use super::tokens::fingerprint;
 use super::{and, as_one, parse, placeholder, terms};
-use crate::model::Frame;
 
+/// With one of these functions, the rows must be grouped by their item.
 const AGGREGATES: &[&str] = &[
     "array_agg",
     "avg",
@@ -27,16 +28,14 @@ const AGGREGATES: &[&str] = &[
     "total",
 ];
 
+/// These functions are known to work on one row at a time.
 const SCALARS: &[&str] = &[
     "abs", "cast", "coalesce", "concat", "date", "length", "lower", "nullif", "round", "substr",
     "trim", "upper",
 ];
 
-pub(crate) fn batched_statements<'a>(frames: impl Iterator<Item = &'a Frame>) -> Vec<String> {
-    frames.filter(|frame| frame.is_sql()).filter_map(|frame| batched(&frame.name)).collect()
-}
-
-fn batched(text: &str) -> Option<String> {
+/// The statement for two items, if there is one that means the same.
+pub(crate) fn batched(text: &str) -> Option<String> {
     let mut statement = parse(text)?;
     match &mut statement {
         Statement::Query(query) => batch_query(query)?,
@@ -64,8 +63,8 @@ fn batched(text: &str) -> Option<String> {
 }
 
 fn batch_query(query: &mut Query) -> Option<()> {
-    // The first rows of each item are not the first rows of all. Without an order, a limit is only
-    // an ORM's way to say "one".
+    // A limit on all items together would give other rows than a limit on each. But without an
+    // order, a limit is only an ORM's way to ask for one row, and can be dropped.
     if query.fetch.is_some() || query.limit_clause.take().is_some() && query.order_by.is_some() {
         return None;
     }
@@ -76,7 +75,7 @@ fn batch_query(query: &mut Query) -> Option<()> {
         return None;
     }
     let keys = batch_condition(&mut select.selection)?;
-    let tokens = crate::calls::sql::tokens::fingerprint(&columns.join(", "));
+    let tokens = fingerprint(&columns.join(", "));
     let tokens: Vec<&str> = tokens.split(' ').collect();
     let functions = || {
         tokens
@@ -85,7 +84,7 @@ fn batch_query(query: &mut Query) -> Option<()> {
             .map(|at| at[0])
     };
     let aggregates = functions().any(|name| AGGREGATES.contains(&name));
-    // Any other function may be an aggregate too.
+    // An unknown function may be an aggregate, and would then mix the rows of all items.
     if !aggregates && !functions().all(|name| SCALARS.contains(&name)) {
         return None;
     }
@@ -97,15 +96,15 @@ fn batch_query(query: &mut Query) -> Option<()> {
         }
         let item = SelectItem::UnnamedExpr(key);
         if !select.projection.contains(&item) && !columns.iter().any(|column| column == "*") {
-            // At the end, so that `ORDER BY 1` keeps its meaning.
+            // It goes at the end, so that `ORDER BY 1` keeps its meaning.
             select.projection.push(item);
         }
     }
     Some(())
 }
 
-/// Turns `a = ?` into `a IN (?, ?)`, and gives the key. Which of several values changes from call
-/// to call cannot be seen, so all go into one row.
+/// Turns `a = ?` into `a IN (?, ?)`, and returns the key's columns. It cannot be seen which of
+/// several values changes from call to call, so all of them form the key: `(a, b) IN (…)`.
 fn batch_condition(condition: &mut Option<Expr>) -> Option<Vec<Expr>> {
     let (mut keys, mut others) = (Vec::new(), Vec::new());
     for term in terms(condition.take()) {
@@ -135,7 +134,7 @@ fn batch_condition(condition: &mut Option<Expr>) -> Option<Vec<Expr>> {
     (!keys.is_empty()).then_some(keys)
 }
 
-/// `CASE key WHEN ? THEN value WHEN ? THEN value END`
+/// Gives each item its own value: `CASE key WHEN ? THEN value WHEN ? THEN value END`.
 fn by_key(key: &Expr, value: &Expr) -> Option<Expr> {
     let arm = CaseWhen { condition: placeholder(), result: value.clone() };
     (!matches!(key, Expr::Tuple(_))).then(|| Expr::Case {
@@ -189,7 +188,8 @@ mod tests {
             ),
             (
                 "UPDATE t SET a = ?, b = now() WHERE id = ?",
-                "UPDATE t SET a = CASE id WHEN ? THEN ? WHEN ? THEN ? END, b = now() WHERE id IN (?, ?)",
+                "UPDATE t SET a = CASE id WHEN ? THEN ? WHEN ? THEN ? END, b = now() \
+                 WHERE id IN (?, ?)",
             ),
         ];
         cases.iter().for_each(|(one, two)| assert_eq!(batched(one).as_deref(), Some(*two)));

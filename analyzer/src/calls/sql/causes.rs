@@ -1,4 +1,4 @@
-//! What in a costly statement is likely to make it so. Only its plan can tell.
+//! Guesses from its text why a statement is slow. Only its plan can confirm a guess.
 
 use serde::Serialize;
 use sqlparser::ast::{
@@ -21,6 +21,12 @@ pub struct StatementAdvice {
 /// Fewer rows than this are sorted in no time.
 const MIN_SORTED_ROWS: f64 = 100.0;
 
+const SORTS_ALL: &str =
+    "ORDER BY with no LIMIT sorts every row. Add a limit, or an index in that order.";
+const LEADING_WILDCARD: &str = "A LIKE pattern starts with a wildcard, so every row is tested. \
+    Anchor it, or use a trigram or full-text index.";
+
+/// There is none for a statement that does not parse, or that has no plan.
 pub(crate) fn advice(
     text: &str,
     shape: CallShape,
@@ -31,7 +37,7 @@ pub(crate) fn advice(
         Statement::Query(query) => {
             let sorts_all = query.order_by.is_some() && !shape.has_limit;
             if sorts_all && mean_rows.is_none_or(|rows| rows >= MIN_SORTED_ROWS) {
-                causes.push("ORDER BY with no LIMIT sorts every row. Add a limit, or an index in that order.".to_owned());
+                causes.push(SORTS_ALL.to_owned());
             }
             let select =
                 if let SetExpr::Select(select) = *query.body { Some(select) } else { None };
@@ -45,21 +51,28 @@ pub(crate) fn advice(
     };
     let terms = terms(condition);
     causes.extend(terms.iter().find_map(wrapped_column).map(|wrapped| {
-        format!("`{wrapped}` cannot use a plain index on its column. Compare the bare column, or index the expression.")
+        format!(
+            "`{wrapped}` cannot use a plain index on its column. Compare the bare column, \
+             or index the expression."
+        )
     }));
     if shape.has_leading_wildcard {
-        causes.push("A LIKE pattern starts with a wildcard, so every row is tested. Anchor it, or use a trigram or full-text index.".to_owned());
+        causes.push(LEADING_WILDCARD.to_owned());
     }
     // Beside a positive filter, a negated one only thins what an index has found.
     let filters = || terms.iter().filter(|term| !is_join_condition(term));
     causes.extend(filters().next().filter(|_| filters().all(is_negated)).map(|term| {
-        format!("`{term}` says what is not wanted, which an index seldom helps to find. List what is wanted, or use a partial index.")
+        format!(
+            "`{term}` says what is not wanted, which an index seldom helps to find. List \
+             what is wanted, or use a partial index."
+        )
     }));
     let explain = format!("EXPLAIN {}{text}", if shape.is_sqlite { "QUERY PLAN " } else { "" });
     Some(StatementAdvice { likely_causes: causes, explain })
 }
 
-/// Planners move a filter on one table below the join by themselves. These two they cannot move.
+/// Finds a join that is filtered only afterwards. A planner moves a filter on one table below the
+/// join, but cannot move an `OR` across tables, or a `HAVING`.
 fn late_filter(select: &Select) -> Option<String> {
     if select.from.iter().map(|from| 1 + from.joins.len()).sum::<usize>() < 2 {
         return None;
@@ -72,10 +85,12 @@ fn late_filter(select: &Select) -> Option<String> {
     };
     match (filters.first(), &select.having) {
         (Some(term), _) if filters.iter().all(spans_tables) => Some(format!(
-            "`{term}` needs both tables, so it filters only after the join. Filter each table in a branch of a UNION."
+            "`{term}` needs both tables, so it filters only after the join. Filter each table \
+             in a branch of a UNION."
         )),
         (None, Some(having)) => Some(format!(
-            "`HAVING {having}` is the only filter, and comes after all rows are joined. Filter or group a table before joining it."
+            "`HAVING {having}` is the only filter, and comes after all rows are joined. Filter or \
+             group a table before joining it."
         )),
         _ => None,
     }

@@ -1,5 +1,7 @@
-//! The kinds of key that a read takes and gives, by the names of its columns. Bound parameters hide
-//! their values, but `SELECT owner_id …` and then `… FROM owners WHERE id = ?` speak for themselves.
+//! Finds the kinds of key that a read takes and gives, by the names of its columns.
+//!
+//! Bound parameters hide their values, but the names still show that `… FROM owners WHERE id = ?`
+//! uses the result of an earlier `SELECT owner_id …`.
 
 use super::tables;
 use super::tokens::{fingerprint, unquoted};
@@ -7,7 +9,9 @@ use super::tokens::{fingerprint, unquoted};
 /// Each key is named after its thing, such as `owner`.
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Keys {
+    /// The keys that it filters by.
     pub takes: Vec<String>,
+    /// The columns that it selects, as keys.
     pub gives: Vec<String>,
 }
 

@@ -7,7 +7,7 @@ use sqlparser::ast::{
 
 use super::{and, as_one, is_column, parse, placeholder, terms};
 
-/// There is none unless the order is by plain columns, all in one direction.
+/// There is no rewrite unless the order is by plain columns, all in one direction.
 pub(crate) fn keyset(text: &str) -> Option<String> {
     let Statement::Query(mut query) = parse(text)? else { return None };
     let OrderByKind::Expressions(order) = &query.order_by.as_ref()?.kind else { return None };
@@ -15,10 +15,12 @@ pub(crate) fn keyset(text: &str) -> Option<String> {
     let descending = order.iter().filter(|key| key.options.sort == Some(OrderBySort::Desc)).count();
     let keys: Vec<Expr> = order.iter().map(|key| key.expr.clone()).collect();
     let is_alias = |key: &Expr| {
-        let names = |item: &SelectItem| matches!(item, SelectItem::ExprWithAlias { alias, .. } if *key == Expr::Identifier(alias.clone()));
-        select.projection.iter().any(names)
+        select.projection.iter().any(|item| match item {
+            SelectItem::ExprWithAlias { alias, .. } => *key == Expr::Identifier(alias.clone()),
+            _ => false,
+        })
     };
-    // A filter comes before these, and would change what they give.
+    // A filter is applied before rows are combined, and so would change the combined rows.
     let combines_rows = select.distinct.is_some()
         || !matches!(&select.group_by, GroupByExpr::Expressions(groups, _) if groups.is_empty())
         || select.projection.iter().any(|item| item.to_string().contains(" OVER "));
@@ -56,7 +58,8 @@ mod tests {
             ),
             (
                 "SELECT * FROM t WHERE a OR b ORDER BY day DESC, t.id DESC LIMIT ?, ?",
-                "SELECT * FROM t WHERE (a OR b) AND (day, t.id) < (?, ?) ORDER BY day DESC, t.id DESC LIMIT ?",
+                "SELECT * FROM t WHERE (a OR b) AND (day, t.id) < (?, ?) \
+                 ORDER BY day DESC, t.id DESC LIMIT ?",
             ),
         ];
         cases.iter().for_each(|(old, new)| assert_eq!(keyset(old).as_deref(), Some(*new)));

@@ -1,4 +1,7 @@
-//! Reads and rewrites redacted statements.
+//! Reads and rewrites redacted SQL statements.
+//!
+//! `tokens`, `tables` and `keys` work on any text. The rewrites and the advice need a statement
+//! that parses, and give nothing for one that does not.
 
 mod batched;
 mod causes;
@@ -11,18 +14,19 @@ use sqlparser::ast::{BinaryOperator, Expr, Statement, Value};
 use sqlparser::dialect::GenericDialect;
 use sqlparser::parser::Parser;
 
-pub(crate) use self::batched::batched_statements;
+pub(crate) use self::batched::batched;
 pub use self::causes::StatementAdvice;
 pub(crate) use self::causes::advice;
 pub(crate) use self::keys::Keys;
 pub(crate) use self::keyset::keyset;
 pub(crate) use self::tables::{tables, without_table_numbers};
 
-/// A chain of operators makes a tree as deep as it is long, and walking it recurses.
+/// A statement with more operators is not parsed. A chain of them makes a tree as deep as it is
+/// long, and walking that could overflow the stack.
 const MAX_OPERATORS: usize = 200;
 
 fn parse(text: &str) -> Option<Statement> {
-    let tokens = crate::calls::sql::tokens::fingerprint(text);
+    let tokens = tokens::fingerprint(text);
     let is_operator = |token: &&str| {
         ["and", "or", "is", "in", "like", "union", "collate"].contains(token)
             || token.len() == 1 && "+-*/|&^%=<>:[".contains(token)
@@ -34,7 +38,8 @@ fn parse(text: &str) -> Option<Statement> {
     Some(statement)
 }
 
-/// The parts of a condition that must all hold. Each can stand beside `AND`.
+/// The parts of a condition that must all hold. An `OR` keeps its brackets, so that the parts can
+/// be joined by `AND` again.
 fn terms(condition: Option<Expr>) -> Vec<Expr> {
     let is_or = |it: &Expr| {
         matches!(it, Expr::BinaryOp { op: BinaryOperator::Or | BinaryOperator::Xor, .. })
@@ -55,6 +60,7 @@ fn and(left: Expr, right: Expr) -> Expr {
     Expr::BinaryOp { left: Box::new(left), op: BinaryOperator::And, right: Box::new(right) }
 }
 
+/// One expression as it is, or several as a tuple.
 fn as_one(mut parts: Vec<Expr>) -> Expr {
     if parts.len() == 1 { parts.remove(0) } else { Expr::Tuple(parts) }
 }

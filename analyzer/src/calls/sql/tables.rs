@@ -1,8 +1,8 @@
-//! The tables that a statement names. It need not parse.
+//! Finds the tables that a statement names, from its tokens, so the statement need not parse.
 
 use super::tokens::pieces;
 
-/// Each table's name, after its schema's if it has one.
+/// The parts of each table's name: its schema if it has one, and then its own name.
 fn names(text: &str) -> Vec<Vec<&str>> {
     let mut pieces =
         pieces(text).filter(|piece| !matches!(*piece, " " | "\"" | "`" | "[" | "]")).peekable();
@@ -21,12 +21,12 @@ fn names(text: &str) -> Vec<Vec<&str>> {
     names
 }
 
-/// In lower case, without their schemas.
+/// The names of its tables, in lower case and without their schemas.
 pub(crate) fn tables(text: &str) -> Vec<String> {
     names(text).iter().filter_map(|name| Some(name.last()?.to_lowercase())).collect()
 }
 
-/// With `orders_{n}` in place of `orders_07`, and that number.
+/// The statement with `orders_{n}` in place of `orders_07`, and that number.
 pub(crate) fn without_table_numbers(text: &str) -> Option<(String, u32)> {
     let numbered: foldhash::HashSet<&str> =
         names(text).into_iter().flatten().filter(|name| split(name).is_some()).collect();
@@ -34,7 +34,7 @@ pub(crate) fn without_table_numbers(text: &str) -> Option<(String, u32)> {
     for piece in pieces(text).take_while(|_| !numbered.is_empty()) {
         match split(piece).filter(|_| numbered.contains(piece)) {
             Some((stem, own)) => {
-                // A join of two tables of one family is no shard's.
+                // A statement on tables with different numbers does not belong to one shard.
                 (*number.get_or_insert(own) == own).then_some(())?;
                 folded.extend([stem, "{n}"]);
             }
@@ -44,7 +44,8 @@ pub(crate) fn without_table_numbers(text: &str) -> Option<(String, u32)> {
     Some((folded, number?))
 }
 
-/// One digit right after a letter is a part of the name, as in `oauth2` or `users_v2`.
+/// Splits a name into its stem and its number. One digit right after a letter is no number, as in
+/// `oauth2` or `users_v2`.
 fn split(name: &str) -> Option<(&str, u32)> {
     let (stem, digits) = name.split_at(name.trim_end_matches(|c: char| c.is_ascii_digit()).len());
     (stem.ends_with('_') || digits.len() > 1).then_some((stem, digits.parse().ok()?))

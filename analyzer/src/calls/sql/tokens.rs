@@ -1,4 +1,4 @@
-//! What the tokens of a redacted statement tell. It need not parse.
+//! Splits a redacted statement into tokens, and reads from those what needs no syntax tree.
 
 use crate::model::Effect;
 
@@ -40,6 +40,7 @@ pub(crate) fn unquoted(fingerprint: &str) -> Vec<&str> {
     fingerprint.split(' ').map(|token| token.trim_matches(['"', '`'])).collect()
 }
 
+/// What a statement does. A read that takes locks counts as a write, as does anything unknown.
 pub(crate) fn effect(tokens: &[&str]) -> Effect {
     let has = |words: &[&str]| tokens.iter().any(|token| words.contains(token));
     let locks =
@@ -56,8 +57,8 @@ pub(crate) fn effect(tokens: &[&str]) -> Effect {
     }
 }
 
-/// A cursor fetch, or a limited query that walks a range or an offset. `WHERE owner = ? AND day > ?
-/// LIMIT ?` could as well be run once per owner, so an equality leaves it to the row counts.
+/// Whether it is a cursor fetch, or a limited query that walks a range or an offset. A range beside
+/// an equality does not count: `WHERE owner = ? AND day > ? LIMIT ?` may be run once per owner.
 pub(crate) fn is_page(tokens: &[&str]) -> bool {
     let has = |word| tokens.contains(&word);
     let is_equality = |at: &[&str]| !matches!(at[0], "<" | ">" | "!") && at[1..] == ["=", "?"];

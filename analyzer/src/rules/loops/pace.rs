@@ -1,8 +1,9 @@
 //! How the calls of a loop are spread in time.
 //!
 //! ```text
-//! serial        ██ ██ ██ ██     capped at 2   ███ █ ██     in waves   ███ ██     all at once   ███
-//!                                             █ ██ ███                █   ███                  ██
+//! serial         capped at 2    in waves    all at once
+//! ██ ██ ██ ██    ███ █ ██       ███ ██      ███
+//!                █ ██ ███       █   ███     ██
 //! ```
 
 use std::cmp::Reverse;
@@ -12,8 +13,12 @@ use spanscope_format::Nanos;
 
 use crate::model::{NodeId, Request, Span, are_serial, covered};
 
+/// Calls of equal length run in waves under any cap. Only lanes that are in use for less than this
+/// part of the time show that each wave waits for its slowest call.
+const MAX_USE_IN_WAVES: f64 = 0.8;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Pace {
+pub(in crate::rules) enum Pace {
     Serial,
     Capped { limit: u32, in_waves: bool },
     AllAtOnce,
@@ -38,10 +43,11 @@ pub(super) fn of_overlapping(request: &Request, calls: &[NodeId]) -> (Pace, Vec<
     (Pace::AllAtOnce, helpers)
 }
 
-/// Under a cap, the first few start together, and each of the rest as soon as one has ended.
+/// Looks for a cap in spans that are sorted by their start. Under a cap, the first few start
+/// together, and each of the rest starts promptly when another has ended.
 fn cap(spans: &[&Span]) -> Option<Pace> {
     let mean = spans.iter().map(|span| span.duration()).sum::<Nanos>() / spans.len() as u64;
-    // So much of any pause between two starts or ends may be the clock's rounding.
+    // Up to one tick of any pause may be only the rounding of the clock.
     let tick = spans[0].resolution.tick();
     let mut running = BinaryHeap::<Reverse<(Nanos, usize)>>::new();
     let (mut limit, mut prompt, mut waves, mut last_end) = (0, 0, 0, None);
@@ -59,9 +65,8 @@ fn cap(spans: &[&Span]) -> Option<Pace> {
     }
     let held_back = spans.len() - limit;
     let start_together = (spans[limit - 1].start - spans[0].start - tick) * 2 <= mean;
-    // Calls of equal length run in waves under any cap. A barrier shows in the lanes that stand idle.
     let used = (mean * spans.len() as u64).share_of(covered(spans.iter().copied()) * limit as u64);
-    let in_waves = limit > 1 && waves == spans.len().div_ceil(limit) && used < 0.8;
+    let in_waves = limit > 1 && waves == spans.len().div_ceil(limit) && used < MAX_USE_IN_WAVES;
     // One burst of quick calls that straddles a tick looks like two waves.
     let spread = spans[spans.len() - 1].latest_start() - spans[0].latest_start();
     let is_one_burst = mean < tick && spread < tick * 2;

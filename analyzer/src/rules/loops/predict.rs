@@ -1,34 +1,32 @@
-//! What a loop's fix takes off which spans.
+//! Works out which spans a loop's fix makes shorter, and by how much, for the request's replay.
 
 use spanscope_format::Nanos;
 
-use super::detect::Loop;
-use super::pace::Pace;
+use super::{Loop, Pace, Run};
 use crate::model::{NodeId, Request, covered};
 
-pub(super) fn cuts(found: &Loop, request: &Request) -> Vec<(NodeId, Nanos)> {
+/// `remains` picks the span of each run whose time is left after the fix.
+pub(super) fn cuts(
+    found: &Loop,
+    remains: impl Fn(&Run) -> Option<NodeId>,
+    request: &Request,
+) -> Vec<(NodeId, Nanos)> {
     if found.pace != Pace::Serial {
-        return vec![(found.holder, gain_of_concurrent(found, request))];
+        let remains = found.runs.iter().filter_map(remains).collect();
+        return vec![(found.holder, gain_of_concurrent(found, remains, request))];
     }
-    // At best, a batch takes as long as the quickest of the calls that it replaces.
     let mut cuts = found.trips.clone();
     for run in &found.runs {
-        let durations = run.calls.iter().map(|call| (*call, request[*call].duration()));
-        let kept = durations.clone().min_by_key(|(_, duration)| *duration);
-        cuts.extend(durations.filter(|cut| Some(*cut) != kept));
+        let kept = remains(run);
+        let gone = run.calls.iter().filter(|call| Some(**call) != kept);
+        cuts.extend(gone.map(|call| (*call, request[*call].duration())));
     }
     cuts
 }
 
-/// Without its cap a loop takes as long as its slowest turn, and as a batch at best as long as its
-/// quickest call.
-fn gain_of_concurrent(found: &Loop, request: &Request) -> Nanos {
-    let duration = |id: &&NodeId| request[**id].duration();
-    let remains = found.runs.iter().filter_map(|run| match found.pace {
-        Pace::AllAtOnce => run.calls.iter().min_by_key(duration),
-        _ => run.paced.iter().max_by_key(duration),
-    });
-    let mut remains: Vec<&NodeId> = remains.collect();
+/// A replay cannot tell which of several overlapping calls waited for which, so the gain is taken
+/// off the span that holds them.
+fn gain_of_concurrent(found: &Loop, mut remains: Vec<NodeId>, request: &Request) -> Nanos {
     remains.sort_unstable();
     remains.dedup();
 
@@ -38,7 +36,7 @@ fn gain_of_concurrent(found: &Loop, request: &Request) -> Nanos {
     let in_holder =
         found.trips.iter().filter(|(span, _)| *span == found.holder).map(|(_, time)| *time);
     let before = covered(paced.iter().map(|id| &request[*id])) + in_holder.sum();
-    let gain = before - remains.iter().map(duration).sum();
+    let gain = before - remains.iter().map(|id| request[*id].duration()).sum();
 
     // A branch that runs beside the loop from its start still has to finish.
     let branch = |id: &NodeId| {

@@ -1,34 +1,43 @@
 //! Finds the call sites that one request comes back to again and again.
 
+use spanscope_format::Nanos;
+
 use super::pace::{self, Pace};
+use crate::aggregate::PathId;
 use crate::model::{NodeId, Request, are_serial};
 use crate::rules::Observed;
 
+/// Chains of calls that are shorter than this on average are no loops of their own, however low
+/// `loop_calls` is set. Overlapping calls form such chains by chance.
+const MIN_CHAIN: usize = 3;
+
+/// Whether the calls of a run have the same arguments.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Arguments {
+pub(in crate::rules) enum Arguments {
     Unseen,
     Same,
     Different,
 }
 
 /// Calls from one call site.
-pub(super) struct Run {
+#[derive(Clone)]
+pub(in crate::rules) struct Run {
+    pub site: PathId,
     pub calls: Vec<NodeId>,
-    /// The innermost span that holds them all.
+    /// The innermost span that holds all calls.
     pub holder: NodeId,
     /// The span that has the loop statement, as far as can be told.
     pub looper: NodeId,
     pub arguments: Arguments,
     pub pace: Pace,
-    /// The calls, or the helpers around them: the spans that keep that pace.
+    /// The spans that keep that pace: the calls, or the helpers around them.
     pub paced: Vec<NodeId>,
 }
 
 pub(super) fn runs(seen: &Observed<'_>) -> Vec<Run> {
     let (request, min_calls) = (seen.request, seen.thresholds.loop_calls.0);
-    let scopes = seen.scopes();
-    let calls = request.ids().filter(|id| seen.call(*id).is_some_and(|call| !call.is_set_up));
-    let mut calls: Vec<_> = calls.map(|id| (scopes[id], seen.paths[id], id)).collect();
+    let calls = seen.calls.iter().filter(|call| !call.shape.is_set_up);
+    let mut calls: Vec<_> = calls.map(|call| (seen.scope(call.id), call.path, call.id)).collect();
     calls.sort_unstable();
 
     let mut runs = Vec::new();
@@ -37,8 +46,8 @@ pub(super) fn runs(seen: &Observed<'_>) -> Vec<Run> {
     {
         let calls: Vec<NodeId> = site.iter().map(|(_, _, id)| *id).collect();
         let chains: Vec<&[NodeId]> = calls.chunk_by(|a, b| waits_for(request, *a, *b)).collect();
-        // A few parallel shards each have a loop of their own.
-        if (chains.len() - 1) * min_calls.max(3) < calls.len() {
+        // A few long chains are parallel workers, each with a serial loop of its own.
+        if (chains.len() - 1) * min_calls.max(MIN_CHAIN) < calls.len() {
             // A driver's report can trail into the next call, which must not split the loop.
             let mut whole: Vec<Vec<NodeId>> = Vec::new();
             for chain in chains {
@@ -58,7 +67,7 @@ pub(super) fn runs(seen: &Observed<'_>) -> Vec<Run> {
 }
 
 /// Whether the branch of `later` began after that of `earlier` had ended.
-pub(crate) fn waits_for(request: &Request, earlier: NodeId, later: NodeId) -> bool {
+pub(in crate::rules) fn waits_for(request: &Request, earlier: NodeId, later: NodeId) -> bool {
     let (earlier, later) = request.fork(earlier, later);
     are_serial(&request[earlier], &request[later])
 }
@@ -66,7 +75,7 @@ pub(crate) fn waits_for(request: &Request, earlier: NodeId, later: NodeId) -> bo
 fn run(calls: &[NodeId], (pace, paced): (Pace, Vec<NodeId>), seen: &Observed<'_>) -> Run {
     let request = seen.request;
     let holder = request.holder(calls[0], calls[calls.len() - 1]);
-    // A loop that is entered once per page is still in the inner span, not in its caller.
+    // Most neighbours meet in the span with the loop, even if that is entered once per page.
     let mut holders: Vec<NodeId> =
         calls.windows(2).map(|pair| request.holder(pair[0], pair[1])).collect();
     let middle = holders.len() / 2;
@@ -89,12 +98,30 @@ fn run(calls: &[NodeId], (pace, paced): (Pace, Vec<NodeId>), seen: &Observed<'_>
     } else {
         Arguments::Unseen
     };
-    Run { calls: calls.to_vec(), holder, looper, arguments, pace, paced }
+    Run {
+        site: seen.paths[calls[0]],
+        calls: calls.to_vec(),
+        holder,
+        looper,
+        arguments,
+        pace,
+        paced,
+    }
 }
 
 impl Run {
-    /// Pages, cursor fetches and bulk writes are the cure, not the disease.
-    pub fn is_batched(&self, seen: &Observed<'_>) -> bool {
+    /// The sum of its calls' durations.
+    pub fn time(&self, seen: &Observed<'_>) -> Nanos {
+        self.calls.iter().map(|call| seen.request[*call].duration()).sum()
+    }
+
+    /// The time that its calls have on the critical path.
+    pub fn critical(&self, seen: &Observed<'_>) -> Nanos {
+        self.calls.iter().map(|call| seen.timings[*call].critical).sum()
+    }
+
+    /// Whether each call handles many items already, as pages, cursor fetches and bulk writes do.
+    pub(super) fn is_batched(&self, seen: &Observed<'_>) -> bool {
         let calls = || self.calls.iter().map(|id| &seen.request[*id]);
         let reaches = |sum: u64, mean: usize| sum >= (mean * self.calls.len()) as u64;
         let rows = calls().map(|call| u64::from(call.facts.rows.unwrap_or(0))).sum();
@@ -107,8 +134,8 @@ impl Run {
             || reaches(items, seen.thresholds.batch_items.0)
     }
 
-    /// Each but the last failed.
-    pub fn is_retried(&self, request: &Request) -> bool {
+    /// Whether it tries one call again and again: all calls before the last have failed.
+    pub(super) fn is_retried(&self, request: &Request) -> bool {
         self.arguments != Arguments::Different
             && self.calls.iter().rev().skip(1).all(|id| request[*id].facts.failed)
     }

@@ -1,0 +1,133 @@
+//! `blocking-poll`: a span holds an async worker for long, so that other tasks cannot run on it.
+
+use std::collections::BTreeMap;
+
+use spanscope_format::Nanos;
+
+use crate::aggregate::PathId;
+use crate::model::{NodeId, ProcessId};
+use crate::rules::words::{Diagnosis, Wording, Words};
+use crate::rules::{Candidate, Certainty, Context, Detector, Observed, Rule};
+use crate::text::{counted, duration};
+
+/// A poll of this many times `long_poll_ms` is a problem even if it is rare, and harmed nobody in
+/// this run.
+const VERY_LONG: u64 = 10;
+/// Fewer long polls may be the system's doing: it too takes a thread away now and then.
+const MIN_POLLS: u64 = 3;
+
+/// Sums over the long polls of one path.
+#[derive(Default)]
+struct Polls {
+    count: u64,
+    longest: Nanos,
+    held: Nanos,
+    /// The part of the span's own time on the critical path that they took.
+    own: Nanos,
+}
+
+impl Polls {
+    fn add(&mut self, other: &Self) {
+        self.count += other.count;
+        self.longest = self.longest.max(other.longest);
+        self.held += other.held;
+        self.own += other.own;
+    }
+
+    fn mean(&self) -> Nanos {
+        self.held / self.count
+    }
+}
+
+#[derive(Default)]
+pub(super) struct BlockingPoll(BTreeMap<PathId, BTreeMap<ProcessId, Polls>>);
+
+impl Detector for BlockingPoll {
+    fn observe(&mut self, seen: &Observed<'_>) {
+        let (request, long) = (seen.request, Nanos::millis(seen.thresholds.long_poll_ms.get()));
+        for id in request.ids().filter(|id| request[*id].longest_entry >= long) {
+            let (span, poll) = (&request[id], request[id].longest_entry);
+            let on_same_task = |other: &NodeId| request[*other].runner == span.runner;
+            // `spawn_blocking` has task ids too, but only a future is entered more than once.
+            let mut spans_of_task =
+                std::iter::once(id).chain(request.ancestors(id).take_while(on_same_task));
+            let is_async = span.runner.is_task() && spans_of_task.any(|id| request[id].entries > 1);
+            // The blame goes to the innermost span that has most of the poll.
+            let mut children = request.children(id).filter(on_same_task);
+            if is_async && !children.any(|child| request[child].longest_entry * 2 > poll) {
+                let own = seen.timings[id].computing();
+                let polls = self.0.entry(seen.paths[id]).or_default().entry(span.process);
+                polls.or_default().add(&Polls { count: 1, longest: poll, held: poll, own });
+            }
+        }
+    }
+
+    fn candidates(&self, context: &Context<'_>) -> Vec<Candidate> {
+        self.0.iter().map(|(anchor, by_process)| candidate(*anchor, by_process, context)).collect()
+    }
+}
+
+fn candidate(
+    anchor: PathId,
+    by_process: &BTreeMap<ProcessId, Polls>,
+    context: &Context<'_>,
+) -> Candidate {
+    let Context { summary, thresholds, .. } = *context;
+    let very_long = Nanos::millis(thresholds.long_poll_ms.get()) * VERY_LONG;
+    let mut polls = Polls::default();
+    by_process.values().for_each(|more| polls.add(more));
+    // Only the processes in which it ran can have victims, or show that it used no CPU.
+    let hosts = || by_process.iter().filter_map(|(id, polls)| Some((summary.process(*id)?, polls)));
+    let delays = hosts().filter(|(host, polls)| host.longest_delay() * 2 >= polls.mean());
+    let victims_delay = delays.map(|(host, _)| host.longest_delay()).max();
+    let cpu_time = hosts().filter_map(|(host, _)| host.cpu_time()).reduce(|a, b| a + b);
+    let sleeps = cpu_time.is_some_and(|cpu| cpu * 2 < polls.held);
+    let certainty = if victims_delay.is_some() {
+        Certainty::high("other tasks were seen to wait")
+    } else if sleeps {
+        Certainty::medium("the worker is blocked, but this load left others free")
+    } else if polls.mean() >= very_long {
+        Certainty::medium("the poll is very long, but this load left other workers free")
+    } else {
+        Certainty::low("it computes, and no other task was seen to wait")
+    };
+    let is_a_habit = polls.count >= MIN_POLLS || polls.longest >= very_long;
+    Candidate {
+        own_claims: vec![(anchor, polls.own)],
+        is_significant: is_a_habit && context.reaches(polls.held, thresholds.wait_share, anchor),
+        ..Candidate::new(
+            Rule::BlockingPoll,
+            anchor,
+            certainty,
+            HeldWorker { polls, sleeps, victims_delay },
+            summary,
+        )
+    }
+}
+
+struct HeldWorker {
+    polls: Polls,
+    /// The process used too little CPU for the polls to have been computing.
+    sleeps: bool,
+    /// The longest that other tasks waited to run, if these polls can explain it.
+    victims_delay: Option<Nanos>,
+}
+
+impl Diagnosis for HeldWorker {
+    fn words(&self, _: &Wording) -> Words {
+        let mut evidence = format!(
+            "{} an async worker for {} at a time (at most {}), {}.",
+            if self.sleeps { "Blocks" } else { "Holds" },
+            duration(self.polls.mean().as_millis()),
+            duration(self.polls.longest.as_millis()),
+            counted(self.polls.count, "time")
+        );
+        if let Some(delay) = self.victims_delay.map(|delay| duration(delay.as_millis())) {
+            evidence +=
+                &format!(" Meanwhile the tasks of other handlers waited up to {delay} to run.");
+        }
+        let fix =
+            "Use the async form of what it calls, or move it to `tokio::task::spawn_blocking`.";
+        Words::new(evidence, fix)
+    }
+}

@@ -1,0 +1,132 @@
+//! The evidence and the fix of a loop, and their words.
+
+use std::sync::Arc;
+
+use spanscope_format::{Nanos, Protocol};
+
+use crate::calls::sql::batched;
+use crate::model::{CallShape, Effect};
+use crate::rules::Rule;
+use crate::rules::loops::Pace;
+use crate::rules::words::{CALL_ONCE, Diagnosis, Wording, Words};
+use crate::text::{count, duration, mean};
+
+/// Trips that add less than this to the time of the calls are not worth a mention.
+const MIN_MENTIONED_TRIPS: f64 = 0.05;
+
+pub(super) struct Looping {
+    pub requests: u64,
+    /// The calls of each site, in all those requests.
+    pub calls: Vec<u64>,
+    /// The most calls that its main site made in one request.
+    pub most_calls: u64,
+    pub pace: Pace,
+    /// The span that has the loop statement.
+    pub looper: Option<Arc<str>>,
+    /// The critical time of its calls, per request.
+    pub in_calls: Nanos,
+    /// The critical time of their trips, per request.
+    pub in_trips: Nanos,
+    pub fix: Fix,
+    /// Those of its calls that are SQL.
+    pub statements: Vec<Arc<str>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Fix {
+    CallOnce,
+    RemoveBarrier,
+    RaiseLimit,
+    LoadTogether,
+    WriteTogether,
+    Pipeline,
+    /// For a callee that takes one call at a time, so that concurrent calls would only queue.
+    Batch,
+    BatchOrOverlap,
+    /// For calls that are concurrent already.
+    BatchToSpareCallee,
+}
+
+impl Fix {
+    pub fn choose(rule: Rule, pace: Pace, call: CallShape, is_contended: bool) -> Self {
+        match (pace, call.protocol) {
+            _ if rule == Rule::RepeatedCall => Self::CallOnce,
+            (Pace::Capped { in_waves: true, .. }, _) => Self::RemoveBarrier,
+            (Pace::Capped { .. }, _) => Self::RaiseLimit,
+            (_, Protocol::Sql) if call.effect == Effect::Read => Self::LoadTogether,
+            (_, Protocol::Sql) => Self::WriteTogether,
+            (_, Protocol::Cache) => Self::Pipeline,
+            (Pace::Serial, _) if is_contended => Self::Batch,
+            (Pace::Serial, _) => Self::BatchOrOverlap,
+            (Pace::AllAtOnce, _) => Self::BatchToSpareCallee,
+        }
+    }
+
+    fn words(self) -> &'static str {
+        match self {
+            Self::CallOnce => CALL_ONCE,
+            Self::RemoveBarrier => {
+                "Each wave waits for its slowest call. If the callee can take it, start them all \
+                 together; or send all items in one call."
+            }
+            Self::RaiseLimit => {
+                "If the callee can take it, raise the limit (a pool, a semaphore, `buffered(n)`); \
+                 or send all items in one call."
+            }
+            Self::LoadTogether => {
+                "Load all items before the loop in one statement, and look them up in a map."
+            }
+            Self::WriteTogether => "Collect the rows in the loop, and write them in one statement.",
+            Self::Pipeline => {
+                "Send the commands in one pipeline, or use a command that takes many keys."
+            }
+            Self::Batch => "Send all items in one call.",
+            Self::BatchOrOverlap => {
+                "Send all items in one call. If the service has none for that, make the calls \
+                 concurrently."
+            }
+            Self::BatchToSpareCallee => {
+                "Send all items in one call, which spares the callee and does not wait for the \
+                 slowest of many."
+            }
+        }
+    }
+}
+
+impl Diagnosis for Looping {
+    fn words(&self, wording: &Wording) -> Words {
+        let (pace, concurrency) = match self.pace {
+            Pace::Serial => ("one after another".to_owned(), None),
+            Pace::Capped { limit, in_waves: false } => (format!("{limit} at a time"), Some(limit)),
+            Pace::Capped { limit, in_waves: true } => (format!("in waves of {limit}"), Some(limit)),
+            Pace::AllAtOnce => ("side by side".to_owned(), None),
+        };
+        let mut evidence = format!("{}, {pace}", self.how_many(wording));
+        if let Some(looper) = &self.looper {
+            evidence += &format!(", from a loop in {looper}");
+        }
+        evidence += &format!(". They take {}", duration(self.in_calls.as_millis()));
+        if self.in_trips > self.in_calls.scaled(MIN_MENTIONED_TRIPS) {
+            let trips = duration(self.in_trips.as_millis());
+            evidence += &format!(", and {trips} more goes to getting a connection and the result");
+        }
+        let to_batch = self.statements.iter().filter(|_| self.fix != Fix::CallOnce);
+        Words {
+            rewritten_sql: to_batch.filter_map(|statement| batched(statement)).collect(),
+            concurrency,
+            ..Words::new(evidence + ".", self.fix.words())
+        }
+    }
+}
+
+impl Looping {
+    fn how_many(&self, wording: &Wording) -> String {
+        let per_request = |calls: &u64| mean(*calls as f64 / self.requests as f64);
+        let detail = match self.calls[..] {
+            [calls] if self.most_calls * self.requests <= calls => String::new(),
+            [_] => format!(" (at most {})", count(self.most_calls)),
+            _ => format!(" ({})", Vec::from_iter(self.calls.iter().map(per_request)).join(" + ")),
+        };
+        format!("{} calls a {}{detail}", per_request(&self.calls.iter().sum()), wording.noun)
+    }
+}

@@ -1,0 +1,176 @@
+//! One call is made many times in a request. By its pace that is `n-plus-one`,
+//! `capped-concurrency` or `fan-out`, and with unchanging arguments it is `repeated-call`.
+
+mod diagnosis;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem::discriminant;
+
+use spanscope_format::Nanos;
+
+use self::diagnosis::{Fix, Looping};
+use super::contention::{self, Contended};
+use crate::aggregate::{PathId, Sightings};
+use crate::model::{Effect, NodeId, Request, Role};
+use crate::rules::candidate::{Claims, total};
+use crate::rules::loops::{Arguments, Loop, LoopCost, Pace, Run};
+use crate::rules::partition::Partition;
+use crate::rules::{Candidate, Certainty, Context, Detector, Observed, Rule};
+
+/// Sums over the loops through one call site.
+#[derive(Default)]
+struct Site {
+    requests: Sightings,
+    calls: u64,
+    /// The most calls in one request.
+    most_calls: u64,
+    critical: Nanos,
+    has_other_arguments: bool,
+    /// The span that has the loop statement.
+    looper: Option<PathId>,
+    /// The first sites of the loops in which this site took turns.
+    partners: BTreeSet<PathId>,
+    /// The time at each pace. This and `cost` are of whole loops, and are kept by their first site.
+    paces: BTreeMap<Pace, Nanos>,
+    cost: LoopCost,
+}
+
+#[derive(Default)]
+pub(super) struct CallLoop {
+    sites: BTreeMap<PathId, Site>,
+}
+
+impl Detector for CallLoop {
+    fn observe(&mut self, seen: &Observed<'_>) {
+        let mut calls_at = BTreeMap::<PathId, u64>::new();
+        // Parallel workers run the same loop, and one fix mends it for all of them.
+        for alike in seen.recurring().loops.chunk_by(|a, b| a.first_site() == b.first_site()) {
+            let Some(first) = alike[0].first_site() else { continue };
+            for run in alike.iter().flat_map(|found| &found.runs) {
+                *calls_at.entry(run.site).or_default() += run.calls.len() as u64;
+                let site = self.sites.entry(run.site).or_default();
+                site.critical += run.critical(seen);
+                site.looper.get_or_insert(seen.paths[run.looper]);
+                site.has_other_arguments |= run.arguments != Arguments::Same;
+                site.partners.insert(first);
+            }
+            let site = self.sites.entry(first).or_default();
+            let critical = site.cost.add(alike, |it, run| remains(it, run, seen.request), seen);
+            for found in alike {
+                // The extra nanosecond gives a vote to a loop that is off the critical path.
+                *site.paces.entry(found.pace).or_default() += critical + Nanos(1);
+            }
+        }
+        for (path, calls) in calls_at {
+            let site = self.sites.entry(path).or_default();
+            site.requests.note(seen.measured);
+            site.calls += calls;
+            site.most_calls = site.most_calls.max(calls);
+        }
+    }
+
+    fn candidates(&self, context: &Context<'_>) -> Vec<Candidate> {
+        let sites = Vec::from_iter(self.sites.iter().map(|(path, site)| (*path, site)));
+        let mut partition = Partition::new(sites.len());
+        for (at, (_, site)) in sites.iter().enumerate() {
+            let place_of = |path| sites.binary_search_by_key(path, |it| it.0).ok();
+            site.partners.iter().filter_map(place_of).for_each(|other| partition.join(at, other));
+        }
+        let contended = Contended::find(context);
+        let loops = partition.split(sites);
+        loops.iter().filter_map(|members| candidate(members, &contended, context)).collect()
+    }
+}
+
+/// The span whose time is left after the fix. Without its cap, a run takes as long as its slowest
+/// turn. As a batch, it takes at best as long as its quickest call.
+fn remains(found: &Loop, run: &Run, request: &Request) -> Option<NodeId> {
+    let duration = |id: &NodeId| request[*id].duration();
+    match found.pace {
+        Pace::Capped { .. } => run.paced.iter().copied().max_by_key(duration),
+        Pace::Serial | Pace::AllAtOnce => run.calls.iter().copied().min_by_key(duration),
+    }
+}
+
+/// `members` are the sites that take turns in one loop.
+fn candidate(
+    members: &[(PathId, &Site)],
+    contended: &Contended,
+    context: &Context<'_>,
+) -> Option<Candidate> {
+    let summary = context.summary;
+    let sites = || members.iter().map(|(_, site)| *site);
+    let frames = || members.iter().map(|(path, _)| summary.frame(*path));
+    // A loop's BEGIN and COMMIT may take longest, but the fix is for the statement between them.
+    let is_work = |path| summary.frame(path).call().is_some_and(|call| call.effect < Effect::Begin);
+    let &(anchor, main) =
+        members.iter().max_by_key(|(path, site)| (is_work(*path), site.critical))?;
+    let pace = usual_pace(sites().flat_map(|site| site.paces.clone()).collect())?;
+    let rule = match pace {
+        _ if sites().all(|site| !site.has_other_arguments) => Rule::RepeatedCall,
+        Pace::Serial => Rule::NPlusOne,
+        Pace::Capped { .. } => Rule::CappedConcurrency,
+        Pace::AllAtOnce => Rule::FanOut,
+    };
+    let looper = Some(summary.frame(main.looper?)).filter(|looper| looper.role != Role::StandIn);
+    let is_contended = members.iter().any(|(path, _)| contended.limits(*path));
+    let certainty = certainty(rule, looper.is_some(), is_contended);
+
+    let claims: Claims = members.iter().map(|(path, site)| (*path, site.critical)).collect();
+    let own_claims: Claims = sites().flat_map(|site| site.cost.trips.clone()).collect();
+    let requests = sites().map(|site| site.requests.count).max()?;
+    let diagnosis = Looping {
+        requests,
+        calls: sites().map(|site| site.calls).collect(),
+        most_calls: main.most_calls,
+        pace,
+        looper: looper.map(|looper| looper.name.clone()),
+        in_calls: total(&claims) / requests,
+        in_trips: total(&own_claims) / requests,
+        fix: Fix::choose(rule, pace, summary.frame(anchor).call()?, is_contended),
+        statements: frames().filter(|it| it.is_sql()).map(|it| it.name.clone()).collect(),
+    };
+    let candidate = Candidate {
+        subjects: frames().map(|frame| frame.name.clone()).collect(),
+        claims,
+        own_claims,
+        requests,
+        calls: sites().map(|site| site.calls).sum(),
+        saving: Some(sites().map(|site| site.cost.saving).sum()),
+        saving_is_upper_bound: matches!(rule, Rule::NPlusOne | Rule::FanOut),
+        example: main.requests.slowest.clone(),
+        ..Candidate::new(rule, anchor, certainty, diagnosis, summary)
+    };
+    Some(candidate.significant_from(context.thresholds.loop_share, context))
+}
+
+/// The kind of pace with most time. A loop that is shorter than its cap runs all at once, so a cap
+/// that shows in some requests probably holds in the others too, and its time counts double.
+fn usual_pace(paces: Vec<(Pace, Nanos)>) -> Option<Pace> {
+    let weight = |pace: &Pace| {
+        let alike = paces.iter().filter(|(other, _)| discriminant(other) == discriminant(pace));
+        let time: Nanos = alike.map(|(_, time)| *time).sum();
+        if matches!(pace, Pace::Capped { .. }) { time * 2 } else { time }
+    };
+    paces.iter().max_by_key(|(pace, time)| (weight(pace), *time)).map(|(pace, _)| *pace)
+}
+
+fn certainty(rule: Rule, is_in_span: bool, is_contended: bool) -> Certainty {
+    match rule {
+        Rule::CappedConcurrency if is_contended => contention::ONE_AT_A_TIME,
+        Rule::RepeatedCall if !is_in_span => {
+            Certainty::low("the calls may belong to separate requests")
+        }
+        _ if !is_in_span => {
+            Certainty::medium("with no span around them, the calls may belong to separate requests")
+        }
+        Rule::RepeatedCall => Certainty::high("all arguments are seen, and are the same"),
+        Rule::CappedConcurrency => Certainty::high("calls start only as others end"),
+        Rule::FanOut => Certainty::medium(
+            "one call site repeats, but a batch may be no quicker than concurrent calls",
+        ),
+        _ => Certainty::high("one call site repeats in series"),
+    }
+}

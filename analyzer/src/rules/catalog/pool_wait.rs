@@ -1,0 +1,115 @@
+//! `pool-wait`: requests wait for a connection.
+
+use foldhash::HashMap;
+use spanscope_format::Nanos;
+
+use crate::aggregate::{PathId, Summary};
+use crate::model::{FrameId, ProcessId, Role, Wait};
+use crate::rules::candidate::{Claims, largest, total};
+use crate::rules::words::{Diagnosis, Wording, Words};
+use crate::rules::{Candidate, Certainty, Context, Detector, Observed, Rule};
+use crate::text::{counted, duration, mean};
+
+/// A pool that has a connection at hand gives it in less time.
+const MIN_WAIT: Nanos = Nanos::micros(500);
+/// With fewer tasks waiting on average, the pool has no queue. It is only opening connections.
+const MIN_WAITING: f64 = 0.5;
+
+/// The time that one process spent in statements, and in waiting for each of its pools.
+#[derive(Default)]
+struct Usage {
+    statements: Nanos,
+    waits: HashMap<FrameId, Nanos>,
+}
+
+/// The mean number of tasks that wait for a pool, and of its connections that are in use.
+struct Load {
+    waiting: f64,
+    in_use: f64,
+}
+
+/// Each process has pools of its own.
+#[derive(Default)]
+pub(super) struct PoolWait(HashMap<ProcessId, Usage>);
+
+impl Detector for PoolWait {
+    fn observe(&mut self, seen: &Observed<'_>) {
+        let request = seen.request;
+        let usage = self.0.entry(request.process()).or_default();
+        for span in request.ids().map(|id| &request[id]) {
+            let (frame, time) = (&seen.frames[span.frame], request.weight().times(span.duration()));
+            if frame.is_sql() {
+                usage.statements += time;
+            } else if frame.role == Role::Wait(Wait::Pool) {
+                *usage.waits.entry(span.frame).or_default() += time;
+            }
+        }
+    }
+
+    fn candidates(&self, context: &Context<'_>) -> Vec<Candidate> {
+        let waits = context.measured_waits(&[Wait::Pool]).into_values();
+        waits.filter_map(|claims| self.candidate(claims, context)).collect()
+    }
+}
+
+impl PoolWait {
+    /// The load on the pool of this path, in the process where most tasks wait.
+    fn load(&self, wait: PathId, summary: &Summary<'_>) -> Option<Load> {
+        let is_this_pool = |frame: FrameId| summary.frames[frame].name == summary.frame(wait).name;
+        // By Little's law, the time that all spend in a state, over the length of the run, is how
+        // many are in that state at once.
+        let load = |process| {
+            let (usage, run) = (self.0.get(&process)?, summary.presence.duration([process]));
+            let waits = usage.waits.iter().filter(|(frame, _)| is_this_pool(**frame));
+            let waited: Nanos = waits.map(|(_, time)| *time).sum();
+            Some(Load { waiting: waited.share_of(run), in_use: usage.statements.share_of(run) })
+        };
+        let loads = summary.paths[wait].presence.processes().filter_map(load);
+        loads.max_by(|a, b| a.waiting.total_cmp(&b.waiting))
+    }
+
+    fn candidate(&self, claims: Claims, context: &Context<'_>) -> Option<Candidate> {
+        let (summary, anchor, time) = (context.summary, largest(&claims)?, total(&claims));
+        let latency = summary.paths[anchor].durations.latency();
+        let load = self.load(anchor, summary)?;
+        let is_a_queue = latency.mean_ms >= MIN_WAIT.as_millis() && load.waiting >= MIN_WAITING;
+        let per_request = time / summary.endpoint(anchor).count();
+        let diagnosis = SmallPool { per_request, p99_ms: latency.p99_ms, load };
+        let certainty = Certainty::high("the wait is measured");
+        let candidate = Candidate {
+            claims,
+            saving: Some(time),
+            saving_is_upper_bound: true,
+            is_significant: is_a_queue,
+            ..Candidate::new(Rule::PoolWait, anchor, certainty, diagnosis, summary)
+        };
+        Some(candidate.significant_from(context.thresholds.wait_share, context))
+    }
+}
+
+struct SmallPool {
+    per_request: Nanos,
+    p99_ms: f64,
+    load: Load,
+}
+
+impl Diagnosis for SmallPool {
+    fn words(&self, wording: &Wording) -> Words {
+        let Load { waiting, in_use } = self.load;
+        let evidence = format!(
+            "Waits {} a {} for a connection (p99 {}). On average {} tasks are waiting.",
+            duration(self.per_request.as_millis()),
+            wording.noun,
+            duration(self.p99_ms),
+            mean(waiting)
+        );
+        let in_all = (in_use > 0.0).then(|| format!(", {} in all", (in_use + waiting).ceil()));
+        let fix = format!(
+            "This load needs about {}{}. Raise the pool's size if the database can take it, or \
+             hold connections for less time.",
+            counted(waiting.ceil() as u64, "more connection"),
+            in_all.unwrap_or_default()
+        );
+        Words::new(evidence, fix)
+    }
+}
