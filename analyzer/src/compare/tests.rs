@@ -1,4 +1,4 @@
-use super::{Baseline, Diff, Direction, check};
+use super::{Baseline, Diff, Direction, Profile, check};
 use crate::config::Config;
 use crate::report::Rule;
 use crate::test_trace::*;
@@ -122,4 +122,71 @@ fn a_loop_is_new_although_another_service_has_the_same() {
     };
     let run = |calls| report([request("one", 9), request("other", calls)]).baseline;
     assert!(problems(&run(1), &run(9))[0].starts_with("new n-plus-one"));
+}
+
+/// Each service has one route, which makes this many lookups and then works for this long.
+fn services(services: &[(Option<&'static str>, &str, u64, u64)]) -> Baseline {
+    let requests = services.iter().flat_map(|&(service, route, calls, work)| {
+        let named = move |node: Node| service.into_iter().fold(node, Node::service);
+        every(1_000, 0, 10, |_, at| {
+            let lookups = every(1, at, calls, |_, at| named(sql(USER, at, at + 1)));
+            named(server(route, at, at + calls + work)).with(lookups)
+        })
+    });
+    report(requests).baseline
+}
+
+/// The service of each endpoint in `after`, with that of its twin in `before`.
+fn twins(before: &Baseline, after: &Baseline) -> Vec<String> {
+    let name = |it: &Profile| it.service.as_deref().unwrap_or("unnamed").to_owned();
+    let show = |(twin, it): (Option<&Profile>, &Profile)| {
+        format!("{} was {}", name(it), twin.map_or("absent".to_owned(), name))
+    };
+    let mut twins = Vec::from_iter(before.pair(after).into_iter().map(show));
+    twins.sort();
+    twins
+}
+
+#[test]
+fn two_services_with_one_route_are_judged_apart() {
+    let before = services(&[(Some("shop"), "GET /a", 9, 1), (Some("mail"), "GET /a", 0, 100)]);
+    let after = services(&[(Some("shop"), "GET /a", 0, 1), (Some("mail"), "GET /a", 9, 191)]);
+    assert_eq!(problems(&before, &before), [""; 0]);
+    let problems = problems(&before, &after);
+    assert_eq!(problems.len(), 2, "{problems:?}");
+    assert!(problems[0].starts_with("p50 of GET /a (mail) rose by 100%"), "{problems:?}");
+    assert!(problems[1].starts_with("new n-plus-one in GET /a (mail)"), "{problems:?}");
+    let fixed = Diff::new(&before, &after, &Default::default()).findings.fixed;
+    assert!(matches!(&fixed[..], [it] if it.service.as_deref() == Some("shop")), "{fixed:?}");
+}
+
+#[test]
+fn the_loop_of_a_service_that_did_not_run_is_not_fixed() {
+    let mail = (Some("mail"), "GET /a", 0, 10);
+    let (both, one) = (services(&[(Some("shop"), "GET /a", 9, 1), mail]), services(&[mail]));
+    let diff = Diff::new(&both, &one, &Default::default());
+    assert_eq!((diff.only_before, diff.findings.fixed.len()), (vec!["GET /a (shop)".into()], 0));
+}
+
+#[test]
+fn renamed_services_are_told_by_their_routes() {
+    let run = |shop, mail| {
+        let own = [(shop, "GET /cart", 9, 1), (mail, "POST /send", 0, 5)];
+        services(&[own, [(shop, "GET /ping", 0, 1), (mail, "GET /ping", 0, 50)]].concat())
+    };
+    let (before, after) = (run(Some("b"), Some("a")), run(Some("shop"), Some("mail")));
+    assert_eq!(twins(&before, &after), ["mail was a", "mail was a", "shop was b", "shop was b"]);
+    assert_eq!(problems(&before, &after), [""; 0]);
+
+    let alike = |one, other| services(&[(one, "GET /a", 0, 1), (other, "GET /a", 0, 50)]);
+    let (before, after) = (alike(Some("a"), Some("b")), alike(Some("c"), Some("d")));
+    assert_eq!(twins(&before, &after), ["c was absent", "d was absent"]);
+}
+
+#[test]
+fn an_endpoint_without_a_service_stands_only_for_services_that_its_run_does_not_name() {
+    let run = |native| services(&[(native, "GET /a", 9, 1), (Some("python"), "GET /a", 0, 100)]);
+    let (before, after) = (run(None), run(Some("shop")));
+    assert_eq!(twins(&before, &after), ["python was python", "shop was unnamed"]);
+    assert_eq!(problems(&before, &after), [""; 0]);
 }

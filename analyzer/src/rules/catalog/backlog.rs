@@ -46,10 +46,10 @@ impl Detector for Backlog {
         let mut found = Vec::new();
         for process in context.summary.processes {
             let mut check = |name: &str, series, resource| {
-                let observation = |growth| {
-                    Observation::new(Rule::Backlog, &process.name, name, CERTAINTY, growth)
-                };
-                found.extend(Growth::of(series, resource).map(observation));
+                found.extend(Growth::of(series, resource).map(|growth| Observation {
+                    service: process.identity.as_ref().map(|it| it.service.clone()),
+                    ..Observation::new(Rule::Backlog, &process.name, name, CERTAINTY, growth)
+                }));
             };
             for (name, (depth, _)) in &process.gauges {
                 check(name, depth, Resource::Queue);

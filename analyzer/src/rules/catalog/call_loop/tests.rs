@@ -310,6 +310,15 @@ fn in_a_pipeline_the_slow_reader_is_named_and_not_the_waiting_writer() {
 }
 
 #[test]
+fn the_trips_of_a_stage_count_as_its_work() {
+    let reads = every(200, 0, 100, |_, at| sql(BY_ID, at + 190, at + 200).timed_by_driver());
+    let writes = every(2_000, 2_000, 10, |_, at| span("write_batch", at, at + 1_500));
+    let stages = [span("read", 0, 20_000).with(reads), span("write", 0, 21_500).with(writes)];
+    let report = report([span("sync", 0, 21_500).with(stages).in_micros()]);
+    assert!(report.findings[0].evidence.contains("The stage read is the limit"));
+}
+
+#[test]
 fn other_waiting_in_a_loop_is_not_promised_as_a_saving() {
     let calls = every(2_100, 0, 20, |_, at| sql(BY_ID, at, at + 100).timed_by_driver());
     let report = report([server("GET /a", 0, 42_000).busy(0).with(calls).in_micros()]);

@@ -91,6 +91,18 @@ fn a_sweep_of_numbered_tables_is_one_finding_and_one_statement() {
 }
 
 #[test]
+fn a_sweep_is_found_side_by_side_and_when_one_table_has_many_rows() {
+    let table = |at: u64| query(&format!("SELECT * FROM orders_{at:02} WHERE code = 'x'"));
+    let calls = (0..8).map(|at| table(at).during(0, 2 + at).rows(u64::from(at == 1)));
+    let side_by_side = report([server("GET /a", 0, 9).with(calls)]);
+    let finding = &side_by_side.findings[0];
+    assert_eq!((finding.rule, finding.saving_ms), (ShardScatter, Some(6.0)));
+
+    let calls = (0..8).map(|at| (table(at).rows(if at == 1 { 900 } else { 0 }), 2));
+    assert_eq!(findings(&report([in_turn(0, calls)]))[0].0, ShardScatter);
+}
+
+#[test]
 fn lookups_by_key_and_exports_are_no_scatter_and_a_lone_table_keeps_its_name() {
     assert_eq!(findings(&lookups(0..8, |at| format!("WHERE id = {at}")))[0].0, NPlusOne);
     assert_eq!(

@@ -115,6 +115,18 @@ fn a_contended_callee_gets_no_advice_to_call_it_in_parallel() {
 }
 
 #[test]
+fn a_loop_on_a_contended_callee_is_told_only_to_batch() {
+    let fix = |others: Vec<Node>| {
+        let calls = every(100, 20_000, 6, |id, at| http("GET", &format!("/u/{id}"), at, at + 100));
+        let report = report([vec![server("GET /b", 20_000, 20_600).with(calls)], others].concat());
+        report.findings.into_iter().find(|it| it.rule == NPlusOne).unwrap().fix
+    };
+    assert!(fix(Vec::new()).ends_with("make the calls concurrently."));
+    let contended = bursts([100, 200, 300], |start, end| http("GET", "/u/1", start, end));
+    assert_eq!(fix(contended), "Send all items in one call.");
+}
+
+#[test]
 fn the_innermost_long_poll_is_named_unless_it_is_on_a_thread_of_its_own() {
     let requests = || {
         every(100, 0, 5, move |_, at| {
