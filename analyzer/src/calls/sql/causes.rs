@@ -141,7 +141,8 @@ fn is_negated(term: &Expr) -> bool {
 }
 
 fn is_join_condition(term: &Expr) -> bool {
-    matches!(term, Expr::BinaryOp { left, op: Op::Eq, right } if is_column(left) && is_column(right))
+    let Expr::BinaryOp { left, op: Op::Eq, right } = term else { return false };
+    is_column(left) && is_column(right)
 }
 
 fn table_of(column: &Expr) -> Option<&Ident> {

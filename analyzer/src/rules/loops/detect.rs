@@ -61,7 +61,7 @@ impl Recurring {
         }
         let is_transaction_control =
             |run: &Run| seen.call(run.calls[0]).is_some_and(|call| call.effect >= Effect::Begin);
-        // The runs are grouped again, since two loops may only have taken turns with the same pages.
+        // Runs are grouped again, since two loops may only have taken turns with the same pages.
         for runs in taking_turns(unbatched, seen) {
             // A COMMIT per batch is how batches are written.
             if runs.iter().all(is_transaction_control) {
