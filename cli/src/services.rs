@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use spanscope_analyzer::Report;
 use spanscope_analyzer::compare::Baseline;
-use spanscope_analyzer::report::{Finding, TreeNode};
+use spanscope_analyzer::report::TreeNode;
 use spanscope_analyzer::text::printable;
 
 /// Whether the names in an output need their service beside them.
@@ -40,15 +40,6 @@ impl Services {
 
 fn differ<'a>(mut services: impl Iterator<Item = &'a Option<Arc<str>>>) -> bool {
     services.next().is_some_and(|first| services.any(|other| other != first))
-}
-
-/// The service of a finding's endpoint. Of two endpoints with one name, it takes the one whose
-/// requests take as long as the finding says.
-pub fn of_finding<'a>(report: &'a Report, finding: &'a Finding) -> Option<&'a str> {
-    let named = report.endpoints.iter().filter(|it| it.name == finding.endpoint);
-    let nearest =
-        named.min_by_key(|it| (it.latency.mean_ms - finding.endpoint_mean_ms).abs().to_bits());
-    nearest?.service.as_deref()
 }
 
 /// Each node of the call tree, with its service if that begins there: at an endpoint, and where a

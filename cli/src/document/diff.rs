@@ -13,13 +13,9 @@ use crate::services::Services;
 
 /// `diff` must be of these `runs`, the earlier first. Each list shows at most `top` items.
 pub fn compose(title: String, diff: &Diff, runs: [&Baseline; 2], top: usize) -> Document {
-    let ([before, after], services) = (runs, Services::of_runs(runs));
-    // A `Diff` has no services, so they come from the pairs that it was made of, in their order.
-    let names = |run: &Baseline, other: &Baseline, is_in_both: bool| {
-        let pairs = other.pair(run).into_iter().filter(|(twin, _)| twin.is_some() == is_in_both);
-        Vec::from_iter(pairs.map(|(_, it)| services.qualify(&it.name, it.service.as_deref())))
-    };
-    let named = diff.endpoints.iter().zip(names(after, before, true));
+    let services = Services::of_runs(runs);
+    let named =
+        diff.endpoints.iter().map(|it| (it, services.qualify(&it.name, it.service.as_deref())));
     let (changed, unchanged): (Vec<_>, Vec<_>) = named
         .partition(|(it, _)| it.has_changed() || it.per_second.direction != Direction::Unchanged);
 
@@ -32,8 +28,8 @@ pub fn compose(title: String, diff: &Diff, runs: [&Baseline; 2], top: usize) -> 
         findings.fixed.len(),
         findings.remaining.len()
     ))];
-    for (when, run, other) in [("before", before, after), ("after", after, before)] {
-        let names = names(run, other, false).join(", ");
+    for (when, names) in [("before", &diff.only_before), ("after", &diff.only_after)] {
+        let names = names.join(", ");
         if !names.is_empty() {
             opening.push(Block::Sentence(format!("Only {when}: {}", shortened(&names))));
         }

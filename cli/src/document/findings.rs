@@ -6,7 +6,6 @@ use spanscope_analyzer::text::{duration, percent};
 use super::report::Context;
 use super::text::{Style, Text, shortened};
 use super::{Block, Entry, Fact, Medium, Preview, Tone, and_more, pictures};
-use crate::services;
 
 // With these limits, the size of an interactive page does not depend on the number of spans.
 const MAX_WATERFALLS: usize = 12;
@@ -49,8 +48,7 @@ fn silenced_line(context: &Context<'_>, Silenced { reason, finding }: &Silenced)
 }
 
 fn endpoint(context: &Context<'_>, finding: &Finding) -> String {
-    let service = services::of_finding(context.report, finding);
-    context.services.qualify(&shortened(&finding.endpoint), service)
+    context.services.qualify(&shortened(&finding.endpoint), finding.service.as_deref())
 }
 
 fn entry(context: &Context<'_>, number: usize, finding: &Finding) -> Entry {
