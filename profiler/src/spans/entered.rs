@@ -39,6 +39,22 @@ pub(crate) struct Visit {
     pub holds_nearest: bool,
 }
 
+impl Visit {
+    const BLANK: Self = Self {
+        owner: RecorderId(0),
+        key: 0,
+        nearest: Nearest::None,
+        runner: Runner::thread(0),
+        since: Nanos::ZERO,
+        stack_address: 0,
+        outlasted: 0,
+        audience: Audience::Host,
+        is_repeat: false,
+        began_in_panic: false,
+        holds_nearest: false,
+    };
+}
+
 /// Tells recorders apart. Several subscribers can take turns on one thread, and their `tracing` ids
 /// overlap.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,8 +85,13 @@ thread_local! {
 impl Entered {
     /// Uses this thread's stack. `action` must not call the host's code, which could enter a span.
     #[inline(always)]
+    #[allow(unsafe_code)]
     pub fn with<T>(action: impl FnOnce(&mut Self) -> T) -> T {
-        ENTERED.with_borrow_mut(|entered| action(entered))
+        // `LocalKey::with` is not inlined around a large action, which costs a tenth of a span.
+        // SAFETY: the value has no destructor, so it lasts as long as this thread, which does not
+        // end during this call. The reference does not leave the call.
+        let entered = unsafe { &*ENTERED.with(std::ptr::from_ref) };
+        action(&mut entered.borrow_mut())
     }
 
     /// The innermost visit. Visits that another task left behind, by holding a guard across an
@@ -100,20 +121,35 @@ impl Entered {
     #[inline(always)]
     pub fn push(&mut self, visit: Visit, goes_on: impl Fn(&Visit) -> bool) {
         if self.visits.len() >= self.prune_at {
-            self.visits.retain(|earlier| earlier.owner != visit.owner || goes_on(earlier));
-            self.prune_at = INLINE_DEPTH.max(self.visits.len() * 2);
+            self.prune(visit.owner, goes_on);
         }
-        self.visits.push(visit);
+        // Filling the visit in where it lies is quicker than copying it there, since a wide load
+        // of fields that have just been stored one by one stalls the processor.
+        self.visits.push(Visit::BLANK);
+        if let Some(last) = self.visits.last_mut() {
+            *last = visit;
+        }
     }
 
+    #[cold]
+    fn prune(&mut self, owner: RecorderId, goes_on: impl Fn(&Visit) -> bool) {
+        self.visits.retain(|earlier| earlier.owner != owner || goes_on(earlier));
+        self.prune_at = INLINE_DEPTH.max(self.visits.len() * 2);
+    }
+
+    /// Removes the innermost visit, if it is this span's. Nearly every exit is like that.
     #[inline(always)]
-    pub fn remove(&mut self, at: usize) -> Visit {
-        let visit = self.visits[at];
-        if at + 1 == self.visits.len() {
-            self.visits.truncate(at);
+    pub fn pop(&mut self, owner: RecorderId, key: u64) -> Option<Visit> {
+        let is_this = |last: &Visit| last.key == key && last.owner == owner;
+        if !self.visits.spilled() && self.visits.last().is_some_and(is_this) {
+            self.visits.pop()
         } else {
-            self.visits.remove(at);
+            None
         }
+    }
+
+    pub fn remove(&mut self, at: usize) -> Visit {
+        let visit = self.visits.remove(at);
         // The stack has no destructor, so heap memory is freed as soon as it is not needed.
         if self.visits.spilled() && self.visits.is_empty() {
             self.visits.shrink_to_fit();

@@ -45,9 +45,9 @@ pub(crate) fn lend(recorder: &Recorder, handed_out: &Id) {
 /// The span whose command this thread is about to run, if this is a driver's thread and only one
 /// span can have sent it. The span is held, and the caller must release it.
 #[cold]
-pub(crate) fn claim_loan(recorder: &Recorder, loan: Loan, runner: Runner) -> Option<Link> {
+pub(crate) fn claim_loan(recorder: &Recorder, key: u64, runner: Runner) -> Option<Link> {
     let is_open = |link: Link| recorder.open.update(link.key, |it| it.id == link.id) == Some(true);
-    let Loan { lender, rival } = loan;
+    let Loan { lender, rival } = recorder.open.update(key, |span| span.loan.as_deref().copied())??;
     let is_certain = !runner.is_task()
         && (recorder.hooks.is_driver_thread)()
         && is_open(lender)

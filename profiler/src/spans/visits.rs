@@ -36,13 +36,12 @@ pub(crate) fn enter(recorder: &Recorder, id: &Id, audience: impl FnOnce() -> Aud
     let found = recorder.open.update(key, |span| {
         let now = recorder.now();
         let entry = span.stays.enter(Arrival { runner, now, reach });
-        let loan = span.loan.as_deref().copied();
-        (entry, now, span.nearest(key), span.audience, loan)
+        (entry, now, span.nearest(key), span.audience, span.loan.is_some())
     });
-    let (entry, now, nearest, audience, loan) = found.unwrap_or_else(|| {
-        (Entry::Other, recorder.now(), placement::missing(recorder), audience(), None)
+    let (entry, now, nearest, audience, is_lent) = found.unwrap_or_else(|| {
+        (Entry::Other, recorder.now(), placement::missing(recorder), audience(), false)
     });
-    let lender = loan.and_then(|loan| loans::claim_loan(recorder, loan, runner));
+    let lender = is_lent.then(|| loans::claim_loan(recorder, key, runner)).flatten();
     Entered::with(|entered| {
         let visit = Visit {
             owner,
@@ -67,14 +66,8 @@ pub(crate) fn enter(recorder: &Recorder, id: &Id, audience: impl FnOnce() -> Aud
 #[inline]
 pub(crate) fn exit(recorder: &Recorder, id: &Id) -> Option<Audience> {
     let key = id.into_u64();
-    let visit = Entered::with(|entered| {
-        let at = entered.position(RecorderId::of(recorder), key)?;
-        let visit = entered.remove(at);
-        if at < entered.visits.len() {
-            judge_disorder(recorder, &visit, &mut entered.visits[at..]);
-        }
-        Some(visit)
-    });
+    let usual = Entered::with(|entered| entered.pop(RecorderId::of(recorder), key));
+    let visit = usual.or_else(|| find_and_remove(recorder, key));
     let is_unwinding = visit.is_some_and(|it| !it.began_in_panic) && std::thread::panicking();
     let audience = recorder.open.update(key, |span| {
         span.stays.exit(thread::runner, recorder.now());
@@ -92,6 +85,17 @@ pub(crate) fn exit(recorder: &Recorder, id: &Id) -> Option<Audience> {
         lifecycle::release(recorder, Some(lender));
     }
     audience.or(visit.map(|visit| visit.audience))
+}
+
+/// Ends a visit that is not the innermost, or that lies very deep.
+#[cold]
+fn find_and_remove(recorder: &Recorder, key: u64) -> Option<Visit> {
+    Entered::with(|entered| {
+        let at = entered.position(RecorderId::of(recorder), key)?;
+        let visit = entered.remove(at);
+        judge_disorder(recorder, &visit, &mut entered.visits[at..]);
+        Some(visit)
+    })
 }
 
 /// A span was left while those that were entered after it were not. In async code the usual
