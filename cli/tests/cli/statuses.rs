@@ -18,6 +18,8 @@ const CASES: &[(&str, Fields, bool)] = &[
     ("server", &[("exception.message", "not found"), ("otel.status_code", "OK")], false),
     ("client", &[("otel.status_code", "OK"), ("http.status_code", "404")], false),
     ("server", &[("http.status_code", "404"), ("otel.status_code", "ERROR")], true),
+    ("server", &[("http.status_code", "500"), ("otel.status_code", "OK")], true),
+    ("server", &[("otel.status_code", "OK"), ("http.status_code", "500")], true),
     ("server", &[("rpc.grpc.status_code", "5")], false),
     ("client", &[("rpc.grpc.status_code", "5")], true),
     ("client", &[("rpc.grpc.status_code", "0")], false),
@@ -46,7 +48,7 @@ fn an_imported_span_fails_by_its_kind_and_status() {
 #[test]
 fn otlps_own_status_overrules_the_fields() {
     for (code, expected) in [(0, 1), (1, 0), (2, 1)] {
-        let mut span = otlp_span(1, "work", &[("http.status_code", "500".into())]);
+        let mut span = otlp_span(1, "work", &[("exception.message", "gone".into())]);
         span["status"] = serde_json::json!({"code": code});
         let sandbox = Sandbox::new();
         sandbox.write("trace.json", otlp(&[span]).to_string());

@@ -167,9 +167,8 @@ impl Label {
     /// Lays fields that were recorded later over these.
     pub fn merge(&mut self, later: &Self) {
         self.kind = later.kind.or(self.kind);
-        // A status of OK is final.
-        let is_ok = !self.has_failed(true);
-        let news = later.parts.iter().filter(|(part, _)| !(is_ok && *part == Part::Status));
+        let keeps_status = self.status() > later.status();
+        let news = later.parts.iter().filter(|(part, _)| !(keeps_status && *part == Part::Status));
         news.for_each(|(part, text)| self.set(*part, text.clone()));
     }
 

@@ -47,7 +47,8 @@ pub(crate) fn lend(recorder: &Recorder, handed_out: &Id) {
 #[cold]
 pub(crate) fn claim_loan(recorder: &Recorder, key: u64, runner: Runner) -> Option<Link> {
     let is_open = |link: Link| recorder.open.update(link.key, |it| it.id == link.id) == Some(true);
-    let Loan { lender, rival } = recorder.open.update(key, |span| span.loan.as_deref().copied())??;
+    let Loan { lender, rival } =
+        recorder.open.update(key, |span| span.loan.as_deref().copied())??;
     let is_certain = !runner.is_task()
         && (recorder.hooks.is_driver_thread)()
         && is_open(lender)

@@ -25,6 +25,7 @@ const GRPC_CODES: [(&str, Status); 17] = [
 ];
 
 const OK: &str = "ok";
+const SERVERS_FAULT: &str = "server";
 const CALLERS_FAULT: &str = "caller";
 
 /// What a field says of a span's outcome. When fields disagree, the variant that is last here wins.
@@ -37,8 +38,11 @@ pub enum Status {
     CallersFault,
     /// It failed.
     Error,
-    /// The program declared it a success, whatever else is recorded.
+    /// The program declared it a success, whatever exception it has recorded.
     Ok,
+    /// The answer was an HTTP 5xx. tracing-actix-web declares any answer of a handler's a success,
+    /// so this counts for more.
+    ServersFault,
 }
 
 impl Status {
@@ -47,7 +51,7 @@ impl Status {
         match code {
             ..400 => Self::Unset,
             400..500 => Self::CallersFault,
-            _ => Self::Error,
+            _ => Self::ServersFault,
         }
     }
 
@@ -79,13 +83,14 @@ impl Status {
 
     /// Whether it is a failure on this side of a call.
     pub fn is_failure(self, is_client: bool) -> bool {
-        self == Self::Error || self == Self::CallersFault && is_client
+        matches!(self, Self::Error | Self::ServersFault) || self == Self::CallersFault && is_client
     }
 
     /// Leaves in the label what can only be judged once all of the span's fields are together.
     pub(super) fn note_in(self, label: &mut Label) {
         match self {
             Self::Ok => label.set(Part::Status, OK),
+            Self::ServersFault => label.set(Part::Status, SERVERS_FAULT),
             Self::CallersFault if label.kind.is_none() => label.set(Part::Status, CALLERS_FAULT),
             _ => {}
         }
@@ -93,12 +98,19 @@ impl Status {
 }
 
 impl Label {
+    /// The status that was noted in it.
+    pub(crate) fn status(&self) -> Status {
+        match self.get(Part::Status) {
+            Some(OK) => Status::Ok,
+            Some(SERVERS_FAULT) => Status::ServersFault,
+            Some(CALLERS_FAULT) => Status::CallersFault,
+            _ => Status::Unset,
+        }
+    }
+
     /// Whether a span with all of these fields failed, given whether anything marked it as failed.
     pub fn has_failed(&self, is_marked: bool) -> bool {
-        match self.get(Part::Status) {
-            Some(OK) => false,
-            Some(CALLERS_FAULT) => is_marked || self.protocol().is_some(),
-            _ => is_marked,
-        }
+        let status = self.status();
+        status != Status::Ok && (is_marked || status.is_failure(self.protocol().is_some()))
     }
 }
