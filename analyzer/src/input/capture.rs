@@ -172,6 +172,7 @@ impl Capture {
                 self.service = Some(Arc::clone(&service));
                 reading.emit(Event::Identity(Identity { service, instance }));
             }
+            Record::StackSample(_) | Record::Stack(_) | Record::Place(_) | Record::Cpu(_) => {}
             // Every chunk repeats the identity. Nothing uses links yet.
             Record::Identity(_) | Record::Follows { .. } => {}
         }

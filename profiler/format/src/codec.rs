@@ -30,6 +30,10 @@ pub(crate) const IMPORTED: u32 = 13;
 const WORDS: u32 = 14;
 const SAMPLING: u32 = 15;
 const IDENTITY: u32 = 16;
+const STACK_SAMPLE: u32 = 17;
+const STACK: u32 = 18;
+const PLACE: u32 = 19;
+const CPU: u32 = 20;
 
 /// A record that was read.
 pub(crate) enum Decoded<'a> {
@@ -76,6 +80,10 @@ pub(crate) fn write(record: &Record<'_>, out: &mut Vec<u8>) {
         Record::Words(words) => put(out, &(WORDS, words)),
         Record::Sampling(chance) => put(out, &(SAMPLING, chance)),
         Record::Identity(identity) => put(out, &(IDENTITY, identity)),
+        Record::StackSample(sample) => put(out, &(STACK_SAMPLE, sample)),
+        Record::Stack(stack) => put(out, &(STACK, stack)),
+        Record::Place(place) => put(out, &(PLACE, place)),
+        Record::Cpu(sample) => put(out, &(CPU, sample)),
     });
 }
 
@@ -118,6 +126,10 @@ pub(crate) fn read_body<'a>(
         WORDS => Record::Words(take(body)?),
         SAMPLING => Record::Sampling(take(body)?),
         IDENTITY => Record::Identity(take(body)?),
+        STACK_SAMPLE => Record::StackSample(take(body)?),
+        STACK => Record::Stack(take(body)?),
+        PLACE => Record::Place(take(body)?),
+        CPU => Record::Cpu(take(body)?),
         _ => return Some(Decoded::Unknown),
     }))
 }

@@ -12,7 +12,11 @@ pub struct SpanId(pub NonZeroU64);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SiteId(pub u32);
 
-/// Names a stack sample throughout one capture.
+/// Names an address in the program's code throughout one capture.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct PlaceId(pub u32);
+
+/// Names a stack throughout one capture.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct StackId(pub u32);
 

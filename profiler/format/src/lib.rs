@@ -16,6 +16,7 @@ mod record;
 mod redact;
 mod source;
 mod span;
+mod stacks;
 mod time;
 mod version1;
 mod wire;
@@ -25,7 +26,7 @@ pub use chunk::{Chunk, ChunkReader, ChunkWriter, MAGIC, ReadError, VERSION, file
 pub use clues::Clues;
 pub use details::Details;
 pub use field::Field;
-pub use ids::{LabelIndex, Runner, SiteId, SpanId, StackId};
+pub use ids::{LabelIndex, PlaceId, Runner, SiteId, SpanId, StackId};
 pub use imported::{FixedWord, Imported, ImportedSite, ImportedSpan};
 pub use label::{Label, Part, Protocol, ServerSigns, SpanKind};
 pub use record::{
@@ -38,4 +39,5 @@ pub use redact::{
 };
 pub use source::is_own_code;
 pub use span::{SpanBlock, SpanDecoder, SpanEncoder, SpanFlags, SpanRecord};
+pub use stacks::{Activity, CpuSample, Place, Stack, StackSample, Symbol};
 pub use time::Nanos;

@@ -12,6 +12,7 @@ use crate::ids::{LabelIndex, Runner, SiteId, SpanId, StackId};
 use crate::imported::{FixedWord, Imported};
 use crate::label::Label;
 use crate::span::SpanBlock;
+use crate::stacks::{CpuSample, Place, Stack, StackSample};
 use crate::time::Nanos;
 
 /// A span outside any request that has been open for this long is a job or a worker's loop. Under
@@ -62,6 +63,14 @@ pub enum Record<'a> {
     Words(Vec<FixedWord>),
     /// The chance with which a request is recorded. It is in each chunk, unless the chance is 1.
     Sampling(f64),
+    /// What a thread or a pending future was doing.
+    StackSample(StackSample),
+    /// Defines a stack.
+    Stack(Stack),
+    /// The names of a place in a stack.
+    Place(Place),
+    /// How busy the cores are.
+    Cpu(CpuSample),
 }
 
 /// The period that a chunk covers, and totals since the recording began.

@@ -5,6 +5,7 @@ pub(crate) mod gauge;
 mod lease;
 mod probe;
 pub(crate) mod process;
+pub(crate) mod profile;
 pub(crate) mod runtimes;
 pub(crate) mod stacks;
 pub(crate) mod symbols;

@@ -33,6 +33,7 @@ pub struct Builder {
     spans: Option<Targets>,
     fields: FieldPolicy,
     sample: f64,
+    samples_stacks: bool,
     max_file_bytes: u64,
     max_buffer_bytes: usize,
 }
@@ -45,6 +46,7 @@ impl Default for Builder {
             spans: None,
             fields: FieldPolicy::default(),
             sample: 1.0,
+            samples_stacks: true,
             max_file_bytes: 4 << 30,
             max_buffer_bytes: 16 << 20,
         }
@@ -68,6 +70,12 @@ impl Builder {
     /// Records only this fraction of requests, each one whole.
     pub fn sample(mut self, fraction: f64) -> Self {
         self.sample = fraction;
+        self
+    }
+
+    /// Turns the sampling of stacks off or on. It is on unless `SPANSCOPE_STACKS` is `off`.
+    pub fn stacks(mut self, is_on: bool) -> Self {
+        self.samples_stacks = is_on;
         self
     }
 
@@ -158,6 +166,7 @@ impl Builder {
                 selection: Selection { spans: self.spans, driver_events: sqlx::TARGETS },
                 fields: self.fields,
                 sample: self.sample,
+                samples_stacks: self.samples_stacks,
                 max_buffer_bytes: self.max_buffer_bytes,
                 hooks: Hooks {
                     is_driver_thread: sqlx::is_sqlite_thread,

@@ -59,6 +59,7 @@ fn begin_again(recorder: Arc<Recorder>, target: &Target) {
     recorder.open.clear();
     recorder.buffers.clear();
     recorder.stacks.clear();
+    recorder.profile.clear();
     recorder.clock.restart();
     let started = target.create_for_child().and_then(|output| {
         recorder.control.restart();

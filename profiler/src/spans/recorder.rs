@@ -13,6 +13,7 @@ use super::selection::Selection;
 use super::sites::{Site, Sites, Source};
 use super::table::SpanTable;
 use crate::base::clock::Clock;
+use crate::samplers::profile::Profile;
 use crate::samplers::runtimes::Runtimes;
 use crate::samplers::stacks::Stacks;
 use crate::transport::buffer::{Buffers, Wake};
@@ -25,6 +26,7 @@ pub(crate) struct Settings {
     pub selection: Selection,
     pub fields: FieldPolicy,
     pub sample: f64,
+    pub samples_stacks: bool,
     pub max_buffer_bytes: usize,
     pub hooks: Hooks,
 }
@@ -46,6 +48,7 @@ pub(crate) struct Recorder {
     pub buffers: Buffers,
     pub runtimes: Runtimes,
     pub stacks: Stacks,
+    pub profile: Profile,
     pub hasher: ArgHasher,
     pub open: SpanTable,
     pub sites: Sites,
@@ -67,6 +70,7 @@ impl Recorder {
             buffers: Buffers::new(settings.max_buffer_bytes),
             runtimes: Runtimes::default(),
             stacks: Stacks::new(),
+            profile: Profile::new(settings.samples_stacks),
             hasher: ArgHasher::default(),
             open: SpanTable::new(),
             sites: Sites::new(settings.fields),

@@ -119,6 +119,7 @@ impl Writer {
             } else if !recorder.buffers.is_worth_writing() {
                 continue;
             }
+            let _unnamed = recorder.profile.collect(&mut self.samples);
             let callers = self.symbols.exchange(recorder.stacks.take_unresolved(), orders.finish);
             self.samples.extend(callers.into_iter().map(Record::Caller));
             if self.write_chunk(orders.finish.then_some(Ending::Finished))?.is_some() {
