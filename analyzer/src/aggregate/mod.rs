@@ -9,6 +9,7 @@ mod periods;
 mod presence;
 mod process;
 mod sightings;
+mod spots;
 mod summary;
 mod waterfall;
 
@@ -18,8 +19,9 @@ pub(crate) use estimates::{Estimates, in_proportion};
 pub(crate) use paths::{MAX_PATHS, Path, PathId, Paths};
 pub(crate) use periods::{Lines, PeriodsByKind};
 pub(crate) use presence::Presence;
-pub(crate) use process::{Process, Series};
+pub(crate) use process::{CpuUse, Process, Series};
 pub(crate) use sightings::{Example, Measured, Sightings};
+pub(crate) use spots::{Gathered, Spot, gather};
 pub(crate) use summary::{KnownEndpoints, Summary};
 pub use waterfall::Lane;
 pub(crate) use waterfall::Waterfall;

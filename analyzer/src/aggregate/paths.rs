@@ -11,7 +11,7 @@ use super::bands::{Band, Bands};
 use super::distribution::{Distribution, Moments};
 use super::estimates::{Estimates, in_proportion};
 use super::{Measured, Presence, Sightings};
-use crate::model::{Clocked, FrameId, Frames, Group, Request, Role, Span, Stack, Stage};
+use crate::model::{Clocked, FrameId, Frames, Group, Request, Role, Samples, Span, Stack, Stage};
 use crate::timeline::Timing;
 
 /// Spans below this depth merge into one frame, or the folded stacks of a deep recursion would grow
@@ -55,6 +55,8 @@ pub(crate) struct Path {
     pub bands: Bands,
     /// The first stack samples of its calls, which say where in the code they are made.
     pub stacks: Vec<Stack>,
+    /// The stack samples of its own time.
+    pub samples: Samples,
     pub bytes: Option<u64>,
     pub errors: u64,
     /// For an endpoint, the number of calls in each request.
@@ -142,6 +144,10 @@ impl Paths {
                 let timing = Timing { critical: unrecorded, own: unrecorded, ..Timing::default() };
                 self.paths[gap.index()].add(&span, &timing, false, measured);
             }
+        }
+        for (node, samples) in &request.samples {
+            let sums = &mut self.paths[ids[*node].index()].samples;
+            samples.iter().for_each(|sampled| sums.add(*sampled));
         }
         let calls = request
             .ids()
@@ -239,6 +245,7 @@ impl Path {
             times_limit: 0,
             bands: Bands::default(),
             stacks: Vec::new(),
+            samples: Samples::default(),
             bytes: None,
             errors: 0,
             calls: Moments::default(),

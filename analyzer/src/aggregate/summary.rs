@@ -2,12 +2,13 @@
 //! them through this.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
-use spanscope_format::Nanos;
+use spanscope_format::{Activity, Nanos};
 
-use super::Process;
-use super::{Path, PathId, Paths, Presence};
+use super::{Path, PathId, Paths, Presence, Process, Spot, spots};
+use crate::calls::stacks::Stacks;
 use crate::model::{self, FrameId, Frames, Group, Location, ProcessId};
 
 /// No endpoint has the name that was asked for. These are the names of the largest.
@@ -16,7 +17,10 @@ pub(crate) struct KnownEndpoints(pub Vec<String>);
 pub(crate) struct Summary<'a> {
     pub paths: &'a Paths,
     pub frames: &'a Frames,
+    pub stacks: &'a Stacks,
     pub processes: &'a [Process],
+    spots: BTreeMap<PathId, Vec<Spot>>,
+    core_waits: HashMap<PathId, Nanos>,
     /// The endpoints that were asked for, the largest first.
     pub endpoints: Vec<PathId>,
     is_selected: HashSet<PathId>,
@@ -37,6 +41,7 @@ impl<'a> Summary<'a> {
     pub fn new(
         paths: &'a Paths,
         frames: &'a Frames,
+        stacks: &'a Stacks,
         processes: &'a [Process],
         endpoint: Option<&'a str>,
     ) -> Result<Self, KnownEndpoints> {
@@ -65,6 +70,10 @@ impl<'a> Summary<'a> {
             *totals.entry(path.group).or_default() += path.critical;
             *whole_run_totals.entry(path.group).or_default() += path.whole_run.critical;
         }
+        let (spots, mut core_waits) = (spots::of(paths, frames, stacks), HashMap::default());
+        for spot in spots.values().flatten().filter(|it| it.activity == Activity::WaitingForCore) {
+            *core_waits.entry(paths[spot.path].endpoint).or_default() += spot.time;
+        }
         Ok(Self {
             selected: presence_of(&endpoints),
             presence,
@@ -76,8 +85,11 @@ impl<'a> Summary<'a> {
                 .filter(|it| it.1.held_across_await)
                 .map(|it| it.1.frame)
                 .collect(),
+            spots,
+            core_waits,
             paths,
             frames,
+            stacks,
             processes,
             endpoints,
             totals,
@@ -120,6 +132,32 @@ impl<'a> Summary<'a> {
                 .or(self.frame(id).location.as_ref())
         };
         self.paths.upwards(id).find_map(own)
+    }
+
+    /// How stack samples divide a path's own time, the largest part first. Some may be left over.
+    pub fn spots(&self, id: PathId) -> &[Spot] {
+        self.spots.get(&id).map_or(&[], Vec::as_slice)
+    }
+
+    /// The spots of all paths that were asked for.
+    pub fn selected_spots(&self) -> impl Iterator<Item = &Spot> {
+        self.spots.iter().filter(|(id, _)| self.includes(**id)).flat_map(|(_, spots)| spots)
+    }
+
+    /// The part of a path's own time that samples show to be spent in this way.
+    pub fn sampled_time(&self, id: PathId, activity: Activity) -> Nanos {
+        self.spots(id).iter().filter(|it| it.activity == activity).map(|it| it.time).sum()
+    }
+
+    /// The time that the spans of an endpoint were seen to wait for a core.
+    pub fn waited_for_cores(&self, endpoint: PathId) -> Nanos {
+        self.core_waits.get(&endpoint).copied().unwrap_or_default()
+    }
+
+    /// Whether the cores were the limit for a process in which this path ran.
+    pub fn lacks_cores(&self, id: PathId) -> bool {
+        let mut processes = self.paths[id].presence.processes().filter_map(|id| self.process(id));
+        processes.any(|process| process.cores.is_the_limit())
     }
 
     /// The root of a path's tree.

@@ -58,12 +58,12 @@ impl Analysis {
         let (paths, frames) =
             (tally.paths.with_cut_spans_ended(), self.sources.catalog.named_frames());
         let endpoint = options.endpoint.as_deref();
-        let summary = Summary::new(&paths, &frames, processes, endpoint).map_err(
-            |KnownEndpoints(known)| Error::NoSuchEndpoint {
-                wanted: printable(endpoint.unwrap_or_default()),
-                known,
-            },
-        )?;
+        let summary =
+            Summary::new(&paths, &frames, &self.sources.catalog.stacks, processes, endpoint)
+                .map_err(|KnownEndpoints(known)| Error::NoSuchEndpoint {
+                    wanted: printable(endpoint.unwrap_or_default()),
+                    known,
+                })?;
         let mut input = self.router.input.clone();
         if summary.requests() == 0 {
             input.warnings.push(why_empty(options, input.spans, *outside_window));

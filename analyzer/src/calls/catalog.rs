@@ -9,6 +9,7 @@ use spanscope_format::{Label, Part, Protocol, SpanKind};
 use super::labels::{LabelId, Labels};
 use super::sql::tokens::fingerprint;
 use super::sql::without_table_numbers;
+use super::stacks::Stacks;
 use crate::model::{CallShape, Frame, FrameId, Frames, Role, Shard, Wait};
 use crate::text::printable;
 
@@ -17,6 +18,7 @@ use crate::text::printable;
 pub(crate) struct Catalog {
     pub frames: Frames,
     pub labels: Labels,
+    pub stacks: Stacks,
     statements: Statements,
 }
 

@@ -5,6 +5,7 @@ mod catalog;
 mod labels;
 mod shape;
 pub(crate) mod sql;
+pub(crate) mod stacks;
 pub(crate) mod words;
 
 pub(crate) use catalog::Catalog;

@@ -6,14 +6,15 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use spanscope_format::{
     Call, Chunk, ChunkReader, LabelIndex, MAGIC, Nanos, Progress, Protocol, Record, SiteId,
-    SpanDecoder, SpanFields, SpanFlags, SpanRecord,
+    SpanDecoder, SpanFields, SpanFlags, SpanRecord, StackSample,
 };
 
 use super::copies::{Fingerprint, SEEN_BEFORE};
 use super::{Account, Event, InputProblem, Losses, Period, Reading, Sample, SpanEvent, Stream};
 use crate::calls::LabelId;
 use crate::model::{
-    Clocked, Facts, FrameId, Identity, Linked, ProcessId, Role, Span, State, Wait, Weight,
+    Clocked, Facts, FrameId, Identity, Linked, ProcessId, Role, Sampled, Span, Stack, State, Wait,
+    Weight,
 };
 use crate::text::printable;
 
@@ -172,7 +173,10 @@ impl Capture {
                 self.service = Some(Arc::clone(&service));
                 reading.emit(Event::Identity(Identity { service, instance }));
             }
-            Record::StackSample(_) | Record::Stack(_) | Record::Place(_) | Record::Cpu(_) => {}
+            Record::StackSample(sample) => reading.emit(self.stack_sample(sample)),
+            Record::Stack(stack) => sources.catalog.stacks.add_stack(self.process, stack),
+            Record::Place(place) => sources.catalog.stacks.add_place(self.process, place),
+            Record::Cpu(sample) => reading.emit(Event::Sample(Sample::Cpu(sample))),
             // Every chunk repeats the identity. Nothing uses links yet.
             Record::Identity(_) | Record::Follows { .. } => {}
         }
@@ -216,6 +220,16 @@ impl Capture {
             false => State::Closed { suspended },
         };
         Some(Linked::new(Some(record.id.0), record.parent.map(|parent| parent.0), span, state))
+    }
+
+    fn stack_sample(&self, sample: StackSample) -> Event {
+        let StackSample { span, at, weight, activity, stack } = sample;
+        let stack = stack.map(|id| Stack { process: self.process, id });
+        let sampled = Sampled { activity, stack, weight, count: 1 };
+        match span {
+            Some(span) => Event::Spans(SpanEvent::Sampled { span, sampled }),
+            None => Event::Sample(Sample::OutsideSpans { at, sampled }),
+        }
     }
 
     fn read_call(&mut self, label: LabelId, call: Call, reading: &mut Reading<'_>) {

@@ -5,11 +5,11 @@
 use std::ops::Range;
 
 use spanscope_format::{
-    Details, Ending, GaugeSample, Nanos, Notice, ProcessSample, RuntimeSample, SpanId,
+    CpuSample, Details, Ending, GaugeSample, Nanos, Notice, ProcessSample, RuntimeSample, SpanId,
 };
 
 use crate::calls::{Catalog, LabelId};
-use crate::model::{Identity, Linked, ProcessId, Weight};
+use crate::model::{Identity, Linked, ProcessId, Sampled, Weight};
 
 /// Takes the events of a source.
 pub(crate) trait Listener {
@@ -51,6 +51,11 @@ pub(crate) enum SpanEvent {
         label: LabelId,
         details: Details,
     },
+    /// A stack sample from within a span, which may come before or after the span.
+    Sampled {
+        span: SpanId,
+        sampled: Sampled,
+    },
     /// A period or a trace is over, so this is a good moment to look for whole requests. One that
     /// was picked by chance has this weight.
     Checkpoint(Weight),
@@ -69,6 +74,12 @@ pub(crate) enum Sample {
     Runtime(RuntimeSample),
     Gauge(GaugeSample),
     Resources(ProcessSample),
+    Cpu(CpuSample),
+    /// A stack sample of CPU time outside any span.
+    OutsideSpans {
+        at: Nanos,
+        sampled: Sampled,
+    },
 }
 
 impl Sample {
@@ -78,6 +89,8 @@ impl Sample {
             Self::Runtime(sample) => sample.at,
             Self::Gauge(sample) => sample.at,
             Self::Resources(sample) => sample.at,
+            Self::Cpu(sample) => sample.at,
+            Self::OutsideSpans { at, .. } => *at,
         }
     }
 }

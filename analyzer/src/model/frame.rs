@@ -63,6 +63,8 @@ pub enum NodeKind {
     Wait,
     /// Time about which the capture says nothing.
     Unrecorded,
+    /// A part of a span's own time that stack samples show: a function, or what it does.
+    Function,
 }
 
 /// What is waited for.

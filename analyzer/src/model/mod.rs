@@ -10,6 +10,7 @@ mod linked;
 mod location;
 mod process;
 mod request;
+mod sample;
 mod span;
 mod weight;
 
@@ -23,5 +24,6 @@ pub(crate) use linked::{Linked, State};
 pub use location::Location;
 pub(crate) use process::{Identity, ProcessId, Unfinished, Waiting};
 pub(crate) use request::{JobId, NodeId, Request, Stage, Tree};
+pub(crate) use sample::{Sampled, Samples};
 pub(crate) use span::{Clocked, Span, Stack, are_serial, covered};
 pub(crate) use weight::Weight;

@@ -5,7 +5,7 @@ use std::ops::{Index, Range};
 
 use spanscope_format::Nanos;
 
-use super::{Frames, ProcessId, Span, Weight, covered};
+use super::{Frames, ProcessId, Samples, Span, Weight, covered};
 
 /// A span's place in its [`Request`].
 pub(crate) type NodeId = usize;
@@ -36,6 +36,8 @@ pub(crate) struct JobId(pub ProcessId, pub Option<NonZeroU64>);
 pub(crate) struct Tree {
     /// Each span with the index of its parent. The first is the root.
     pub spans: Vec<(Span, usize)>,
+    /// The stack samples of some of the spans, by their index.
+    pub samples: Vec<(usize, Samples)>,
     pub weight: Weight,
     /// The job that it is one slice of.
     pub slice_of: Option<JobId>,
@@ -51,6 +53,8 @@ pub(crate) struct Request {
     pub number: u64,
     /// The job that it is one slice of.
     pub slice_of: Option<JobId>,
+    /// The stack samples of the spans that have any.
+    pub samples: Vec<(NodeId, Samples)>,
     weight: Weight,
     nodes: Vec<Node>,
 }
@@ -58,7 +62,8 @@ pub(crate) struct Request {
 impl Request {
     pub const ROOT: NodeId = 0;
 
-    pub fn new(number: u64, Tree { mut spans, weight, slice_of }: Tree) -> Self {
+    pub fn new(number: u64, tree: Tree) -> Self {
+        let Tree { mut spans, mut samples, weight, slice_of } = tree;
         let mut by_parent: Vec<usize> = (1..spans.len()).collect();
         // A span that begins and ends in one tick of a coarse clock comes before one that goes on.
         by_parent.sort_by_key(|&at| {
@@ -83,7 +88,12 @@ impl Request {
                 stage: None,
             });
         }
-        Self { number, slice_of, weight, nodes }
+        if !samples.is_empty() {
+            let mut ids = vec![Self::ROOT; order.len()];
+            order.iter().enumerate().for_each(|(id, (at, _))| ids[*at] = id);
+            samples.iter_mut().for_each(|(at, _)| *at = ids[*at]);
+        }
+        Self { number, slice_of, samples, weight, nodes }
     }
 
     pub fn ids(&self) -> Range<NodeId> {

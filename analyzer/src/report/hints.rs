@@ -2,12 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use spanscope_format::Nanos;
+use spanscope_format::{Activity, Nanos};
 
-use crate::aggregate::{MAX_PATHS, Summary};
+use crate::aggregate::{MAX_PATHS, Path, Summary};
+use crate::calls::stacks::Obstacle;
 use crate::model::{Frame, MAX_FRAMES, OUTSIDE_SPANS};
 use crate::report::{Finding, Group, Input};
 use crate::text::{count, percent};
+
+/// With this many samples, a function's share is known to within five points or so.
+const ENOUGH_SAMPLES: u64 = 100;
 
 const NO_SPANS: &str = "most calls ran outside any span, so separate requests can pass for one \
     loop. Add a span per request (for axum, tower-http's `TraceLayer::new_for_http()`), or \
@@ -28,8 +32,12 @@ pub(super) fn warnings(summary: &Summary<'_>) -> Vec<String> {
     let awaited = summary
         .selected_paths()
         .filter(|(id, path)| path.group == Group::Requests && !summary.frame(*id).is_call());
+    let seen = |id| {
+        let spots = summary.spots(id).iter().filter(|it| it.activity == Activity::Awaiting);
+        spots.filter(|it| it.obstacle() != Some(Obstacle::Task)).map(|it| it.time).sum()
+    };
     let awaited: Nanos =
-        awaited.filter_map(|(_, path)| Some(path.unexplained - path.computing?)).sum();
+        awaited.filter_map(|(id, path)| Some(path.unexplained - path.computing? - seen(id))).sum();
     let jobs: Nanos = endpoints()
         .filter(|(_, path)| path.group == Group::Jobs)
         .map(|(_, path)| path.critical)
@@ -62,6 +70,19 @@ fn misused_guards(summary: &Summary<'_>) -> BTreeSet<String> {
     summary.misused.iter().map(|id| warning(&summary.frames[*id])).collect()
 }
 
+/// Says so if most of the time that stack samples should divide has too few of them.
+pub(super) fn few_samples(summary: &Summary<'_>) -> Option<String> {
+    let has_samples = |path: &Path| path.samples.iter().next().is_some();
+    let spans = summary.selected_paths().filter(|(id, _)| !summary.frame(*id).is_call());
+    let own: Nanos = spans.filter(|it| has_samples(it.1)).map(|(_, path)| path.unexplained).sum();
+    let samples: u64 = summary.selected_spots().map(|spot| u64::from(spot.samples)).sum();
+    (samples < ENOUGH_SAMPLES && own * 4 > summary.total_time()).then(|| {
+        "there are few stack samples, so the shares of functions are rough or missing. Record for \
+         longer."
+            .to_owned()
+    })
+}
+
 /// Says that the run was sampled, if it was.
 pub(super) fn sampling(input: &Input) -> Option<String> {
     let part = percent(input.spans as f64 / (input.spans + input.sampled_out_spans) as f64);
@@ -76,7 +97,8 @@ pub(super) fn sampling(input: &Input) -> Option<String> {
 /// What would make the findings better.
 pub(super) fn notes(summary: &Summary<'_>, findings: &[Finding]) -> Option<String> {
     let lacks_line = |finding: &Finding| {
-        finding.saving_ms.is_some() && finding.location.as_ref().is_none_or(|it| it.line.is_none())
+        let place = finding.location.as_ref();
+        place.map_or(finding.saving_ms.is_some(), |it| it.line.is_none())
     };
     (summary.processes.iter().any(|it| it.cpu_time().is_some()) && findings.iter().any(lacks_line))
         .then(|| NO_LINES.to_owned())

@@ -32,7 +32,10 @@ impl Judgement {
 
         let causes = candidates.iter().map(|candidate| Cause::of_candidate(candidate, summary));
         let causes = causes.chain(observations.iter().map(Cause::of_observation)).collect();
-        let tree = tree::of(summary, &marks);
-        Self { findings, silenced, baseline: Baseline::new(summary, &tree, causes), tree }
+        // Samples come and go with chance, so runs are compared by their spans alone.
+        let spans = tree::of(summary, &marks);
+        let baseline =
+            Baseline::new(summary, &Vec::from_iter(spans.iter().map(|it| it.1.clone())), causes);
+        Self { findings, silenced, baseline, tree: tree::with_functions(spans, summary) }
     }
 }

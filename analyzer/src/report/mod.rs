@@ -6,6 +6,7 @@ mod baseline;
 mod coverage;
 mod estimate;
 mod finding;
+mod functions;
 mod hints;
 mod judgement;
 mod processes;
@@ -20,6 +21,7 @@ pub use self::baseline::{Baseline, BaselineError, Cause, Node, Profile, Standing
 pub use self::coverage::Input;
 pub use self::estimate::Estimate;
 pub use self::finding::{Example, Finding, Silenced};
+pub use self::functions::{Background, Function, State};
 use self::judgement::Judgement;
 pub use self::processes::{Executor, Queue, Resources};
 pub use self::tables::{Endpoint, Frame, Statement};
@@ -51,6 +53,10 @@ pub struct Report {
     pub statements: Vec<Statement>,
     /// By share, the largest first.
     pub frames: Vec<Frame>,
+    /// The lines at which stack samples put the own time of spans, the largest share first.
+    pub functions: Vec<Function>,
+    /// The CPU time outside any span, the most first.
+    pub background: Vec<Background>,
     /// The runtimes and gauges of each recorded process.
     pub queues: Vec<Queue>,
     /// What each recorded process used.
@@ -81,6 +87,7 @@ impl Report {
         input.duration_ms = summary.duration().as_millis();
         input.warnings.extend(hints::warnings(summary));
         input.notes.extend(hints::notes(summary, &findings));
+        input.notes.extend(hints::few_samples(summary));
         input.notes.extend(hints::sampling(&input));
         Self {
             schema: 1,
@@ -90,6 +97,8 @@ impl Report {
             endpoints: tables::endpoints(summary),
             statements: tables::statements(summary),
             frames: tables::frames(summary),
+            functions: functions::on_critical_path(summary),
+            background: functions::outside_spans(summary),
             queues: summary.processes.iter().flat_map(processes::queues).collect(),
             processes: summary.processes.iter().filter_map(processes::resources).collect(),
             baseline,

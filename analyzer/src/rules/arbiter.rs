@@ -75,7 +75,12 @@ impl<'a> Arbiter<'a> {
                     && time > self.summary.paths[id].unexplained.scaled(MAX_ROUGH_SHARE)
             })
         };
-        let left = |(id, _)| if is_roughly_claimed(id) { Nanos::ZERO } else { self.free(id) };
+        // Rough claims are on awaited time, and never displace what samples have seen.
+        let sampled = |id| self.summary.spots(id).iter().map(|spot| spot.time).sum();
+        let left = |(id, _)| match is_roughly_claimed(id) {
+            true => self.free(id).min(sampled(id)),
+            false => self.free(id),
+        };
         self.summary.paths.iter().map(left).collect()
     }
 

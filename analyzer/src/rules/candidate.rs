@@ -1,5 +1,6 @@
 //! What detectors propose: candidates, which claim time, and observations, which do not.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -9,8 +10,13 @@ use spanscope_format::Nanos;
 
 use super::words::Diagnosis;
 use super::{Context, Rule, Share};
-use crate::aggregate::{Example, PathId, Summary};
+use crate::aggregate::{Example, Gathered, PathId, Summary};
 use crate::model::Location;
+
+/// The share of so few samples is mostly chance.
+const FEW_SAMPLES: u32 = 5;
+/// From this many on, a share is known to within a quarter or so.
+const MANY_SAMPLES: u32 = 20;
 
 /// How sure a finding is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -69,6 +75,8 @@ pub(crate) struct Candidate {
     pub rule: Rule,
     /// The path whose place in the code is shown.
     pub anchor: PathId,
+    /// The line that stack samples show, which is more exact than the anchor's place.
+    pub line: Option<Location>,
     /// The names of the calls or spans that it is about.
     pub subjects: Vec<Arc<str>>,
     /// The critical time that it explains, with that of the paths' children.
@@ -100,6 +108,7 @@ impl Candidate {
         Self {
             rule,
             anchor,
+            line: None,
             subjects: vec![summary.frame(anchor).name.clone()],
             claims: Vec::new(),
             own_claims: Vec::new(),
@@ -111,6 +120,33 @@ impl Candidate {
             diagnosis: Rc::new(diagnosis),
             example: path.requests.slowest.clone(),
             is_significant: true,
+        }
+    }
+
+    /// A candidate that claims the time of some spots, and points at the line of the largest.
+    pub(super) fn of_spots(
+        rule: Rule,
+        spots: &Gathered<'_>,
+        diagnosis: impl Diagnosis + 'static,
+        summary: &Summary<'_>,
+    ) -> Self {
+        let certainty = match spots.samples {
+            ..FEW_SAMPLES => Certainty::low("there are too few stack samples; record for longer"),
+            FEW_SAMPLES..MANY_SAMPLES => Certainty::medium("it rests on few stack samples"),
+            _ => Certainty::high("the time is measured, and stack samples show where it goes"),
+        };
+        let mut times = BTreeMap::<PathId, Nanos>::new();
+        spots.all.iter().for_each(|spot| *times.entry(spot.path).or_default() += spot.time);
+        let candidate = Self::new(rule, spots.main.path, certainty, diagnosis, summary);
+        // The span's name stays in the subject, so that what silences the span still does.
+        let span = &candidate.subjects[0];
+        let function = spots.main.line().map(|line| &line.span);
+        let function = function.filter(|it| it.rsplit("::").next() != span.rsplit("::").next());
+        Self {
+            subjects: vec![function.map_or(span.clone(), |it| format!("{it} in {span}").into())],
+            line: spots.main.line().cloned(),
+            own_claims: times.into_iter().collect(),
+            ..candidate
         }
     }
 
@@ -148,9 +184,10 @@ impl Candidate {
 
     /// Its place in the user's code. A request's own span is seldom there, but the calls that it
     /// makes may be, so those are tried after the anchor.
-    pub fn location<'a>(&self, summary: &Summary<'a>) -> Option<&'a Location> {
+    pub fn location<'a>(&'a self, summary: &Summary<'a>) -> Option<&'a Location> {
         let claimed = self.claims.iter().map(|(path, _)| *path);
-        std::iter::once(self.anchor).chain(claimed).find_map(|path| summary.location(path))
+        let mut paths = std::iter::once(self.anchor).chain(claimed);
+        self.line.as_ref().or_else(|| paths.find_map(|path| summary.location(path)))
     }
 
     /// Whether the times of all paths that it rests on can be believed.

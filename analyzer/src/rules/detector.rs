@@ -7,7 +7,8 @@ use spanscope_format::Nanos;
 
 use super::candidate::Claims;
 use super::{Candidate, Observation, Observed, Rule, Share, Thresholds};
-use crate::aggregate::{PathId, Summary};
+use crate::aggregate::{Gathered, PathId, Spot, Summary, gather};
+use crate::calls::stacks::Obstacle;
 use crate::model::{Role, Wait};
 
 /// Looks for one kind of cause. Most detectors implement the first two methods.
@@ -70,6 +71,15 @@ impl<'a> Context<'a> {
             }
         }
         waits
+    }
+
+    /// The spots at which stack samples show this obstacle, as one for each endpoint and line.
+    pub fn sampled_waits(&self, obstacle: Obstacle) -> Vec<Gathered<'a>> {
+        let summary = self.summary;
+        let spots = summary.selected_spots().filter(|spot| spot.obstacle() == Some(obstacle));
+        // All requests share a pool, whichever line asks it.
+        let line = |spot: &'a Spot| spot.line().filter(|_| obstacle != Obstacle::Pool);
+        gather(spots, |spot| (summary.paths[spot.path].endpoint, line(spot)))
     }
 
     /// Whether `time` is at least this share of the recorded time of a path's endpoint.

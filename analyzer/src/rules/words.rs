@@ -3,6 +3,8 @@
 //! It runs once for each finding, after arbitration. No decision depends on words, so they can be
 //! fitted to the reader without touching how causes are found.
 
+use crate::aggregate::Spot;
+
 /// The evidence and the fix of one cause. Each rule has a type of its own for them.
 pub(crate) trait Diagnosis {
     fn words(&self, wording: &Wording) -> Words;
@@ -38,3 +40,10 @@ pub(super) const CALL_ONCE: &str = "Call once, and pass the result on.";
 pub(super) const REVEAL_POOL_WAIT: &str = "It may wait for a connection, which sqlx reveals with \
     `.acquire_time_level(LevelFilter::Debug)` on its pool options. If not, put a span around what \
     it awaits.";
+
+/// Begins a sentence with what a stack shows, such as "Awaits reqwest".
+pub(super) fn sentence_of(spot: &Spot) -> String {
+    let doing = spot.reading.as_ref().map_or("waits for a core", |reading| &reading.doing);
+    let (first, rest) = doing.split_at(1);
+    first.to_uppercase() + rest
+}

@@ -29,12 +29,14 @@ pub(super) enum Top {
     Calls(FrameId, Vec<usize>),
 }
 
-/// Takes a request out of the forest. Work that outlives it is added to `jobs`.
+/// Takes a request out of the forest. Work that outlives it is added to `jobs`. `placed` is told
+/// the index of each span in the tree, and its id.
 pub(super) fn fit(
     forest: &mut Forest,
     frames: &mut Frames,
     top: Top,
     jobs: &mut Vec<Top>,
+    mut placed: impl FnMut(usize, NonZeroU64),
 ) -> Vec<(Span, usize)> {
     let mut fitter = Fitter {
         forest,
@@ -66,6 +68,7 @@ pub(super) fn fit(
     }
     let mut next = 0;
     while let Some(&Origin { at, .. }) = fitter.origins.get(next) {
+        at.and_then(|at| fitter.forest.spans[at].id).into_iter().for_each(|id| placed(next, id));
         children.extend(at.into_iter().flat_map(|at| fitter.forest.children(at)));
         fitter.unify_call(next, &mut children);
         abandoned::cut(fitter.forest, &fitter.spans[next].0, &children);

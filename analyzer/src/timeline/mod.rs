@@ -19,6 +19,7 @@ mod streams;
 #[cfg(test)]
 mod tests;
 mod trips;
+mod unplaced;
 mod waits;
 mod worker;
 

@@ -31,6 +31,7 @@ impl Timeline {
                 settler.iter_mut().for_each(|settler| settler.note(&linked));
                 assembler.push(linked);
             }
+            (SpanEvent::Sampled { span, sampled }, _) => assembler.add_sample(span.0, sampled),
             (SpanEvent::Checkpoint(weight), settler) => {
                 assembler.sampling = Sampling(weight);
                 settler.iter().for_each(|settler| settler.mark_crowding(&mut assembler.waiting));

@@ -1,12 +1,25 @@
 //! A report's tables on the recorded processes: their queues, executors and resources.
 
 use spanscope_analyzer::Report;
-use spanscope_analyzer::text::{bytes, mean, percent};
+use spanscope_analyzer::text::{bytes, duration, mean, percent};
 
 use super::Block;
 use super::report::Context;
 use super::table::{Cell, Table};
-use super::tables::percentiles;
+use super::tables::{function, percentiles};
+
+/// Less CPU time is a stray sample or two.
+const MIN_BACKGROUND_MS: f64 = 30.0;
+
+pub(super) fn background(context: &Context<'_>) -> Vec<Block> {
+    let all = &context.report.background;
+    let total: f64 = all.iter().map(|it| it.cpu_ms).sum();
+    let rows = all.iter().filter(|it| it.cpu_ms >= MIN_BACKGROUND_MS).map(|it| {
+        let cells = [Cell::of(percent, it.cpu_ms / total), Cell::of(duration, it.cpu_ms)];
+        (function(&it.name, it.file.as_deref(), it.line), cells)
+    });
+    Table::blocks("CPU outside spans", ["share", "time"], rows, context.max_rows)
+}
 
 pub(super) fn queues(context: &Context<'_>) -> Vec<Block> {
     let name = namer(context.report);

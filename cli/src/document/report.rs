@@ -68,11 +68,11 @@ pub fn compose(title: String, report: &Report, extent: Extent) -> Document {
         add("Over time", pictures::charts(report));
     }
     let mut tables = context.in_each_group(|context, group| {
-        let sections = [tables::endpoints, tail::section, tables::statements];
+        let sections = [tables::endpoints, tail::section, tables::statements, tables::functions];
         sections.iter().flat_map(|section| section(context, group)).collect()
     });
-    tables
-        .extend([host::queues, host::executors, host::processes].iter().flat_map(|it| it(context)));
+    let of_hosts = [host::background, host::queues, host::executors, host::processes];
+    tables.extend(of_hosts.iter().flat_map(|section| section(context)));
     add("Tables", tables);
     if extent.with_tree {
         add("Call tree", context.in_each_group(tree::section));

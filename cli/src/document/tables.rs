@@ -1,4 +1,4 @@
-//! A report's tables of endpoints and of statements.
+//! A report's tables of endpoints, statements and functions.
 
 use spanscope_analyzer::report::{Group, Latency};
 use spanscope_analyzer::text::{duration, mean, percent};
@@ -6,6 +6,9 @@ use spanscope_analyzer::text::{duration, mean, percent};
 use super::Block;
 use super::report::Context;
 use super::table::{Cell, Table};
+
+/// A smaller share is a stray sample or two.
+const MIN_FUNCTION_SHARE: f64 = 0.005;
 
 pub(super) fn endpoints(context: &Context<'_>, group: Group) -> Vec<Block> {
     let rows = context.endpoints(group).map(|it| {
@@ -30,6 +33,22 @@ pub(super) fn statements(context: &Context<'_>, group: Group) -> Vec<Block> {
     let each = format!("/{}", group.noun());
     let headers = ["share", "calls", "/s", &each, "rows", "p50", "p95", "p99"];
     Table::blocks("Statements", headers, rows, context.max_rows)
+}
+
+pub(super) fn functions(context: &Context<'_>, group: Group) -> Vec<Block> {
+    let functions = context.report.functions.iter();
+    let rows =
+        functions.filter(|it| it.group == group && it.share >= MIN_FUNCTION_SHARE).map(|it| {
+            let name = format!("{} {}", function(&it.name, it.file.as_deref(), it.line), it.doing);
+            (name, [Cell::of(percent, it.share), Cell::count(it.samples.into())])
+        });
+    Table::blocks("Functions", ["share", "samples"], rows, context.max_rows)
+}
+
+/// A function by its place, or by its name where the place is not known.
+pub(super) fn function(name: &str, file: Option<&str>, line: Option<u32>) -> String {
+    let short = name.rsplit("::").next().unwrap_or(name);
+    file.zip(line).map_or(name.to_owned(), |(file, line)| format!("{file}:{line} ({short})"))
 }
 
 pub(super) fn percentiles(latency: &Latency) -> [Cell; 4] {

@@ -27,7 +27,7 @@ pub fn flamegraph(report: &Report, view: View) -> Result<Vec<u8>> {
         let (name, color) = match (node.finding, node.kind) {
             (Some(rule), _) => (format!("{name} [{rule}]"), FINDING),
             (None, NodeKind::Call) => (name.to_owned(), CALL),
-            (None, NodeKind::Span) => (name.to_owned(), SPAN),
+            (None, NodeKind::Span | NodeKind::Function) => (name.to_owned(), SPAN),
             (None, NodeKind::Unrecorded | NodeKind::Wait) => (name.to_owned(), UNRECORDED),
         };
         let frame = stacks::frame(&name);

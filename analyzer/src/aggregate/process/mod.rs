@@ -1,5 +1,6 @@
 //! What captures say of their processes, apart from requests: runtimes, gauges and resources.
 
+mod cpu;
 mod runtime;
 mod series;
 
@@ -7,10 +8,12 @@ use std::collections::BTreeMap;
 
 use spanscope_format::{GaugeSample, Nanos, ProcessSample, RuntimeSample};
 
+use self::cpu::Cpu;
+pub(crate) use self::cpu::CpuUse;
 pub(crate) use self::runtime::Runtime;
 pub(crate) use self::series::Series;
 use crate::input::Sample;
-use crate::model::{Identity, ProcessId, Span, Unfinished};
+use crate::model::{Identity, ProcessId, Samples, Span, Unfinished};
 use crate::text::printable;
 
 const MAX_GAUGES: usize = 1_000;
@@ -30,6 +33,10 @@ pub(crate) struct Process {
     pub threads: Series,
     /// The CPU that it used, in thousandths of a core.
     pub cpu: Series,
+    /// How busy its cores were. Only captures with stack samples say.
+    pub cores: Cpu,
+    /// The stack samples of its CPU time outside any span.
+    pub outside_spans: Samples,
     last_sample: Option<ProcessSample>,
     pub unfinished: Unfinished,
 }
@@ -58,6 +65,8 @@ impl Process {
             Sample::Runtime(sample) => self.add_runtime_sample(&sample, origin),
             Sample::Gauge(sample) => self.add_gauge_sample(&sample, origin),
             Sample::Resources(sample) => self.add_resources(sample),
+            Sample::Cpu(sample) => self.cores.add(sample),
+            Sample::OutsideSpans { sampled, .. } => self.outside_spans.add(sampled),
         }
     }
 

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use spanscope_format::Nanos;
+use spanscope_format::{Activity, Nanos};
 
-use crate::aggregate::PathId;
+use crate::aggregate::{PathId, Spot, gather};
 use crate::model::{NodeId, ProcessId};
-use crate::rules::words::{Diagnosis, Wording, Words};
+use crate::rules::words::{Diagnosis, Wording, Words, sentence_of};
 use crate::rules::{Candidate, Certainty, Context, Detector, Observed, Rule};
 use crate::text::{counted, duration};
 
@@ -32,6 +32,11 @@ impl Polls {
         self.longest = self.longest.max(other.longest);
         self.held += other.held;
         self.own += other.own;
+    }
+
+    fn scaled(&self, part: f64) -> Self {
+        let [longest, held, own] = [self.longest, self.held, self.own].map(|it| it.scaled(part));
+        Self { count: self.count, longest, held, own }
     }
 
     fn mean(&self) -> Nanos {
@@ -76,13 +81,29 @@ fn candidate(
     let very_long = Nanos::millis(thresholds.long_poll_ms.get()) * VERY_LONG;
     let mut polls = Polls::default();
     by_process.values().for_each(|more| polls.add(more));
+    // A poll that was preempted is long through no fault of its code.
+    let entered = summary.paths[anchor].computing.unwrap_or_default();
+    let preempted = summary.sampled_time(anchor, Activity::WaitingForCore).share_of(entered);
+    let polls = polls.scaled(1.0 - preempted);
+    let on_thread = summary.spots(anchor).iter().filter(|it| it.activity != Activity::Awaiting);
+    let sites = gather(on_thread.filter(|it| it.reading.is_some()), Spot::site);
+    let culprit = sites.first().map(|site| site.main);
     // Only the processes in which it ran can have victims, or show that it used no CPU.
     let hosts = || by_process.iter().filter_map(|(id, polls)| Some((summary.process(*id)?, polls)));
     let delays = hosts().filter(|(host, polls)| host.longest_delay() * 2 >= polls.mean());
     let victims_delay = delays.map(|(host, _)| host.longest_delay()).max();
     let cpu_time = hosts().filter_map(|(host, _)| host.cpu_time()).reduce(|a, b| a + b);
-    let sleeps = cpu_time.is_some_and(|cpu| cpu * 2 < polls.held);
-    let certainty = if victims_delay.is_some() {
+    let sleeps = match culprit {
+        Some(spot) => spot.activity == Activity::Blocked,
+        None => cpu_time.is_some_and(|cpu| cpu * 2 < polls.held),
+    };
+    // Where the cores are the limit, tasks wait whatever the polls do.
+    let victims_delay = victims_delay.filter(|_| !summary.lacks_cores(anchor));
+    let certainty = if polls.mean() * VERY_LONG < very_long
+        || culprit.is_none() && summary.lacks_cores(anchor)
+    {
+        Certainty::low("the poll may be long only because it waited for a core")
+    } else if victims_delay.is_some() {
         Certainty::high("other tasks were seen to wait")
     } else if sleeps {
         Certainty::medium("the worker is blocked, but this load left others free")
@@ -94,12 +115,13 @@ fn candidate(
     let is_a_habit = polls.count >= MIN_POLLS || polls.longest >= very_long;
     Candidate {
         own_claims: vec![(anchor, polls.own)],
+        line: culprit.and_then(Spot::line).cloned(),
         is_significant: is_a_habit && context.reaches(polls.held, thresholds.wait_share, anchor),
         ..Candidate::new(
             Rule::BlockingPoll,
             anchor,
             certainty,
-            HeldWorker { polls, sleeps, victims_delay },
+            HeldWorker { polls, sleeps, victims_delay, doing: culprit.map(sentence_of) },
             summary,
         )
     }
@@ -111,6 +133,8 @@ struct HeldWorker {
     sleeps: bool,
     /// The longest that other tasks waited to run, if these polls can explain it.
     victims_delay: Option<Nanos>,
+    /// What most stack samples of the span show.
+    doing: Option<String>,
 }
 
 impl Diagnosis for HeldWorker {
@@ -122,6 +146,7 @@ impl Diagnosis for HeldWorker {
             duration(self.polls.longest.as_millis()),
             counted(self.polls.count, "time")
         );
+        evidence.extend(self.doing.iter().map(|doing| format!(" {doing}.")));
         if let Some(delay) = self.victims_delay.map(|delay| duration(delay.as_millis())) {
             evidence +=
                 &format!(" Meanwhile the tasks of other handlers waited up to {delay} to run.");

@@ -12,11 +12,12 @@ use std::ops::Range;
 use foldhash::{HashMap, HashSet};
 use spanscope_format::Nanos;
 
+use super::cpu_limit::unless_cores_explain_it;
 use crate::aggregate::PathId;
 use crate::model::{FrameId, ProcessId, Role};
 use crate::rules::thresholds::BLOCK;
 use crate::rules::words::{Diagnosis, REVEAL_POOL_WAIT, Wording, Words};
-use crate::rules::{Candidate, Certainty, Context, Detector, Observed, Rule};
+use crate::rules::{Candidate, Certainty, Confidence, Context, Detector, Observed, Rule};
 use crate::text::{duration, percent};
 
 /// In shorter spans, the machine's own scheduling is all that would be seen.
@@ -37,6 +38,10 @@ pub(super) struct Contended(HashSet<PathId>);
 impl Contended {
     pub fn find(context: &Context<'_>) -> Self {
         let contended = context.proposed_by(Rule::Contention).iter();
+        // Samples show every wait for a lock, however small, and full cores can feign contention.
+        let contended = contended.filter(|it| {
+            it.certainty.confidence > Confidence::Low && (it.line.is_none() || it.is_significant)
+        });
         Self(contended.flat_map(|it| context.summary.paths.upwards(it.anchor)).collect())
     }
 
@@ -103,6 +108,11 @@ impl Detector for Contention {
         let with_rest = |calls: &Calls| calls.sums.with(calls.intervals.clone());
         let all = HashMap::from_iter(self.0.iter().map(|(key, calls)| (*key, with_rest(calls))));
         let candidates = context.summary.selected_paths().filter_map(|(anchor, path)| {
+            // Stack samples show what a span waits for, so nothing need be inferred about it.
+            let spots = context.summary.spots(anchor).iter();
+            if spots.map(|spot| spot.time).sum::<Nanos>() * 2 > path.unexplained {
+                return None;
+            }
             let sums = || path.presence.processes().filter_map(|id| all.get(&(path.frame, id)));
             let contended = sums().copied().filter(Sums::is_contended).reduce(Sums::and)?;
             let time = sums().map(|sums| sums.lone_time + sums.overlapping_time).sum();
@@ -132,7 +142,7 @@ fn candidate(anchor: PathId, sums: Sums, waiting: f64, context: &Context<'_>) ->
     // The callers of what is contended finish one at a time too, but their own time is small.
     candidate.is_significant = candidate.time() * 2 >= lost
         && context.reaches(lost, context.thresholds.wait_share, anchor);
-    candidate
+    unless_cores_explain_it(candidate, anchor, summary)
 }
 
 impl Sums {

@@ -6,8 +6,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use spanscope_format::Nanos;
+use spanscope_format::{Activity, Nanos};
 
+use super::cpu_limit::unless_cores_explain_it;
 use crate::aggregate::PathId;
 use crate::model::{Location, NodeId, Request, Role, Wait};
 use crate::rules::candidate::{Claims, largest, total};
@@ -63,7 +64,10 @@ impl ExecutorQueue {
         let summary = context.summary;
         let measures_polls =
             claims.iter().any(|(id, _)| summary.frame(*id).role == Role::Wait(Wait::Scheduling));
-        let estimates = self.0.get(&endpoint).filter(|_| !measures_polls);
+        // Await stacks come from the same wrapper that measures every wait, even if there was none.
+        let has_wrapper = |id| summary.sampled_time(id, Activity::Awaiting) > Nanos::ZERO;
+        let is_measured = measures_polls || summary.paths.subtree(endpoint).any(has_wrapper);
+        let estimates = self.0.get(&endpoint).filter(|_| !is_measured);
         let own_claims = Claims::from_iter(estimates.cloned().unwrap_or_default());
         let (measured, estimated) = (total(&claims), total(&own_claims));
         let main_wait = largest(&claims).filter(|_| measured >= estimated);
@@ -90,7 +94,8 @@ impl ExecutorQueue {
             is_significant: main_wait.is_none_or(is_long),
             ..Candidate::new(Rule::ExecutorQueue, anchor, certainty, diagnosis, summary)
         };
-        candidate.significant_from(context.thresholds.wait_share, context)
+        let candidate = candidate.significant_from(context.thresholds.wait_share, context);
+        unless_cores_explain_it(candidate, endpoint, summary)
     }
 }
 
@@ -119,7 +124,7 @@ impl Fix {
         });
         if let Some(worst) = blockers.max_by_key(|it| it.time()) {
             let span = summary.frame(worst.anchor).name.clone();
-            return Self::MendBlocker { span, location: summary.location(worst.anchor).cloned() };
+            return Self::MendBlocker { span, location: worst.location(summary).cloned() };
         }
         let hosts = processes().filter_map(|id| summary.process(id));
         let runtimes = hosts.flat_map(|process| process.runtimes.values());

@@ -6,10 +6,12 @@ mod cache_stampede;
 mod cacheable_call;
 mod call_loop;
 mod contention;
+mod cpu_limit;
 mod executor_queue;
 mod hot_key;
 mod hotspot;
 mod large_result;
+mod lock_wait;
 mod offset_paging;
 mod pool_wait;
 mod repeated_call;
@@ -70,7 +72,9 @@ table! {
     /// Requests wait for a connection.
     PoolWait("pool-wait", 60, [pool_wait::PoolWait]),
     /// Calls overlap, but finish one at a time.
-    Contention("contention", 80, [contention::Contention]),
+    Contention("contention", 80, [contention::Contention, lock_wait::LockWait]),
+    /// No core is free, so threads wait for one.
+    CpuLimit("cpu-limit", 165, [cpu_limit::CpuLimit], scope: Scope::Process, gate: Gate::Never),
     /// One parallel worker finishes long after the others.
     ShardSkew("shard-skew", 140, [shard_skew::ShardSkew]),
     /// Pages get slower as their offset grows.

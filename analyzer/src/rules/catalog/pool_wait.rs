@@ -3,10 +3,11 @@
 use foldhash::HashMap;
 use spanscope_format::Nanos;
 
-use crate::aggregate::{PathId, Summary};
+use crate::aggregate::{Gathered, PathId, Summary};
+use crate::calls::stacks::Obstacle;
 use crate::model::{FrameId, ProcessId, Role, Wait};
 use crate::rules::candidate::{Claims, largest, total};
-use crate::rules::words::{Diagnosis, Wording, Words};
+use crate::rules::words::{Diagnosis, Wording, Words, sentence_of};
 use crate::rules::{Candidate, Certainty, Context, Detector, Observed, Rule};
 use crate::text::{counted, duration, mean};
 
@@ -47,9 +48,30 @@ impl Detector for PoolWait {
     }
 
     fn candidates(&self, context: &Context<'_>) -> Vec<Candidate> {
-        let waits = context.measured_waits(&[Wait::Pool]).into_values();
-        waits.filter_map(|claims| self.candidate(claims, context)).collect()
+        let (summary, measured) = (context.summary, context.measured_waits(&[Wait::Pool]));
+        let mut sampled = context.sampled_waits(Obstacle::Pool);
+        sampled.retain(|spots| !measured.contains_key(&summary.paths[spots.main.path].endpoint));
+        let waited = sampled.iter().map(|spots| spots.time).sum();
+        let sampled = sampled.iter().map(|spots| sampled_candidate(spots, waited, context));
+        let measured = measured.into_values().filter_map(|claims| self.candidate(claims, context));
+        measured.chain(sampled).collect()
     }
+}
+
+/// For a pool that reports no waits. `waited` is the sampled wait of all endpoints.
+fn sampled_candidate(spots: &Gathered<'_>, waited: Nanos, context: &Context<'_>) -> Candidate {
+    let summary = context.summary;
+    let load = Load { waiting: waited.share_of(summary.duration()), in_use: 0.0 };
+    let is_a_queue = load.waiting >= MIN_WAITING;
+    let per_request = spots.time / summary.endpoint(spots.main.path).count();
+    let diagnosis = SmallPool { per_request, seen: Seen::Sampled(sentence_of(spots.main)), load };
+    let candidate = Candidate {
+        saving: Some(spots.time),
+        saving_is_upper_bound: true,
+        is_significant: is_a_queue,
+        ..Candidate::of_spots(Rule::PoolWait, spots, diagnosis, summary)
+    };
+    candidate.significant_from(context.thresholds.wait_share, context)
 }
 
 impl PoolWait {
@@ -74,7 +96,8 @@ impl PoolWait {
         let load = self.load(anchor, summary)?;
         let is_a_queue = latency.mean_ms >= MIN_WAIT.as_millis() && load.waiting >= MIN_WAITING;
         let per_request = time / summary.endpoint(anchor).count();
-        let diagnosis = SmallPool { per_request, p99_ms: latency.p99_ms, load };
+        let diagnosis =
+            SmallPool { per_request, seen: Seen::Measured { p99_ms: latency.p99_ms }, load };
         let certainty = Certainty::high("the wait is measured");
         let candidate = Candidate {
             claims,
@@ -89,20 +112,28 @@ impl PoolWait {
 
 struct SmallPool {
     per_request: Nanos,
-    p99_ms: f64,
+    seen: Seen,
     load: Load,
+}
+
+enum Seen {
+    /// The pool reports each wait.
+    Measured { p99_ms: f64 },
+    /// Stack samples show this.
+    Sampled(String),
 }
 
 impl Diagnosis for SmallPool {
     fn words(&self, wording: &Wording) -> Words {
         let Load { waiting, in_use } = self.load;
-        let evidence = format!(
-            "Waits {} a {} for a connection (p99 {}). On average {} tasks are waiting.",
-            duration(self.per_request.as_millis()),
-            wording.noun,
-            duration(self.p99_ms),
-            mean(waiting)
-        );
+        let time = format!("{} a {}", duration(self.per_request.as_millis()), wording.noun);
+        let wait = match &self.seen {
+            Seen::Measured { p99_ms } => {
+                format!("Waits {time} for a connection (p99 {})", duration(*p99_ms))
+            }
+            Seen::Sampled(doing) => format!("{doing} for {time}"),
+        };
+        let evidence = format!("{wait}. On average {} tasks are waiting.", mean(waiting));
         let in_all = (in_use > 0.0).then(|| format!(", {} in all", (in_use + waiting).ceil()));
         let fix = format!(
             "This load needs about {}{}. Raise the pool's size if the database can take it, or \

@@ -5,14 +5,19 @@ mod slices;
 #[cfg(test)]
 mod tests;
 
+use std::num::NonZeroU64;
+
 use spanscope_format::Nanos;
 
 use super::fit::{Top, fit};
 use super::forest::Forest;
 use super::line_up::{is_misplaced, line_up};
 use super::sampling::Sampling;
+use super::unplaced::Unplaced;
 use super::{loose, worker};
-use crate::model::{Clocked, Frames, JobId, Linked, OUTSIDE_SPANS, Request, Role, State, Tree};
+use crate::model::{
+    Clocked, Frames, JobId, Linked, OUTSIDE_SPANS, Request, Role, Sampled, State, Tree,
+};
 
 /// A sweep links all waiting spans anew, so it waits until their number has doubled.
 const MIN_SWEEP: usize = 4_096;
@@ -53,6 +58,7 @@ pub(crate) struct Assembler {
     /// [`SLICE_SPANS`], except in tests.
     pub slice_spans: usize,
     pub sampling: Sampling,
+    samples: Unplaced,
     orphans: Orphans,
     /// If set, the spans of this name are the requests.
     root_name: Option<String>,
@@ -68,6 +74,7 @@ impl Assembler {
             waiting: Vec::new(),
             slice_spans: SLICE_SPANS,
             sampling: Sampling::default(),
+            samples: Unplaced::default(),
             orphans,
             root_name,
             kept_by_last_sweep: 0,
@@ -81,6 +88,10 @@ impl Assembler {
         self.first_start = self.first_start.min(linked.span.start);
         self.last_end = self.last_end.max(linked.span.end);
         self.waiting.push(linked);
+    }
+
+    pub fn add_sample(&mut self, span: NonZeroU64, sampled: Sampled) {
+        self.samples.add(span, sampled);
     }
 
     pub fn is_due(&self) -> bool {
@@ -126,6 +137,7 @@ impl Assembler {
         }
         sweep.release_loose_calls();
         self.waiting = sweep.forest.into_rest();
+        self.samples.forget_strays(&self.waiting);
         self.kept_by_last_sweep = self.waiting.len();
     }
 }
@@ -339,10 +351,15 @@ impl<S: Sink> Sweep<'_, S> {
                 Top::Span(at) | Top::Slice(at, _) => self.forest.spans[at].id,
                 Top::Calls(..) => None,
             };
-            let spans = fit(&mut self.forest, self.frames, top, &mut tops);
+            let (unplaced, mut samples) = (&mut self.assembler.samples, Vec::new());
+            let spans = fit(&mut self.forest, self.frames, top, &mut tops, |at, id| {
+                if !unplaced.is_empty() {
+                    samples.extend(unplaced.take(id).map(|taken| (at, taken)));
+                }
+            });
             let root = &spans[Request::ROOT].0;
             let slice_of = (!root.is_whole()).then_some(JobId(root.process, root_id));
-            self.sink.accept(Tree { spans, weight, slice_of }, self.frames);
+            self.sink.accept(Tree { spans, samples, weight, slice_of }, self.frames);
         }
     }
 }

@@ -1,7 +1,9 @@
 //! `hotspot`: much of an endpoint's time goes to one span or call, and no other rule says why.
 
+mod sampled;
+
 use foldhash::HashMap;
-use spanscope_format::{Nanos, Protocol};
+use spanscope_format::{Activity as Sampled, Nanos, Protocol};
 
 use crate::aggregate::{Latency, Path, PathId, Summary};
 use crate::model::{Group, Role};
@@ -29,6 +31,9 @@ pub(super) struct Hotspot;
 impl Detector for Hotspot {
     fn candidates_for_rest(&self, context: &Context<'_>, unclaimed: &[Nanos]) -> Vec<Candidate> {
         let summary = context.summary;
+        let jobs = BusiestJobs::of(summary);
+        let mut unclaimed = unclaimed.to_vec();
+        let mut found = sampled::candidates(&mut unclaimed, &jobs, context);
         // One function or call site is one hotspot, however many paths lead to it.
         let mut places = HashMap::<_, Claims>::default();
         for (id, path) in summary.selected_paths() {
@@ -39,50 +44,58 @@ impl Detector for Hotspot {
                 places.entry(place).or_default().push((id, time));
             }
         }
-        let jobs = BusiestJobs::of(summary);
-        let found = places.into_values().filter_map(|claims| candidate(claims, &jobs, context));
-        let mut found = Vec::from_iter(found);
+        found.extend(places.into_values().filter_map(|claims| of_span(claims, &jobs, context)));
         found.sort_by_key(|candidate| candidate.anchor);
         found
     }
 }
 
-fn candidate(
-    own_claims: Claims,
-    busiest_jobs: &BusiestJobs<'_>,
-    context: &Context<'_>,
-) -> Option<Candidate> {
-    let (summary, least_share) = (context.summary, context.thresholds.hotspot_share.0);
-    let (anchor, time) = (largest(&own_claims)?, total(&own_claims));
-    let endpoint = summary.endpoint(anchor);
-    let whole_run_time = summary.paths[anchor].own_in_whole_run(time);
-    let share = whole_run_time.share_of(endpoint.whole_run.critical);
-    if share < MIN_CANDIDATE_SHARE.min(least_share) {
-        return None;
-    }
+/// A hotspot for a span or a call as a whole.
+fn of_span(own_claims: Claims, jobs: &BusiestJobs<'_>, context: &Context<'_>) -> Option<Candidate> {
+    let (summary, anchor, time) = (context.summary, largest(&own_claims)?, total(&own_claims));
     let paths = || own_claims.iter().map(|(id, _)| &summary.paths[*id]);
     let requests = paths().map(|path| path.requests.count).max()?;
     let trips = paths().flat_map(|path| &path.children).map(|id| summary.paths[*id].trip).sum();
-    let is_a_trifle = time < summary.total_time().scaled(TRIFLE_SHARE)
-        && (requests < TRIFLE_REQUESTS || time / requests < TRIFLE_TIME);
-    let certainty = match busiest_jobs.are_awaited_by(anchor, summary) {
-        true => {
-            Certainty::low("another job works all the while, and this one may be waiting for it")
-        }
-        false => Certainty::high("the time is measured"),
-    };
     let diagnosis = Spent::new(anchor, time / requests, trips > Nanos::ZERO, summary);
-    Some(Candidate {
-        requests,
-        calls: paths().map(|path| path.count()).sum(),
-        is_significant: share >= least_share
-            && !is_a_trifle
-            // Time that the trips of its statements can explain is not the span's fault.
-            && time > trips
-            && summary.whole_run_share(whole_run_time, endpoint.group) >= MIN_GROUP_SHARE,
+    let certainty = Certainty::high("the time is measured");
+    let candidate = Candidate {
+        // Time that the trips of its statements can explain is not the span's fault.
+        is_significant: time > trips,
         own_claims,
         ..Candidate::new(Rule::Hotspot, anchor, certainty, diagnosis, summary)
-    })
+    };
+    weighed(candidate, jobs, context)
+}
+
+/// Decides whether a hotspot is large enough to be a candidate, and to be shown.
+fn weighed(
+    mut candidate: Candidate,
+    jobs: &BusiestJobs<'_>,
+    context: &Context<'_>,
+) -> Option<Candidate> {
+    let (summary, least_share) = (context.summary, context.thresholds.hotspot_share.0);
+    let (anchor, time) = (candidate.anchor, candidate.time());
+    let endpoint = summary.endpoint(anchor);
+    let whole_run_time = summary.paths[anchor].own_in_whole_run(time);
+    // The wait for a core is left out, so that a busy machine hides no hotspot.
+    let waited = endpoint.critical_in_whole_run(summary.waited_for_cores(endpoint.endpoint));
+    let share = whole_run_time.share_of(endpoint.whole_run.critical - waited);
+    if share < MIN_CANDIDATE_SHARE.min(least_share) {
+        return None;
+    }
+    let paths = || candidate.own_claims.iter().map(|(id, _)| &summary.paths[*id]);
+    let requests = paths().map(|path| path.requests.count).max()?;
+    (candidate.requests, candidate.calls) = (requests, paths().map(|path| path.count()).sum());
+    let is_a_trifle = time < summary.total_time().scaled(TRIFLE_SHARE)
+        && (requests < TRIFLE_REQUESTS || time / requests < TRIFLE_TIME);
+    candidate.is_significant &= share >= least_share
+        && !is_a_trifle
+        && summary.whole_run_share(whole_run_time, endpoint.group) >= MIN_GROUP_SHARE;
+    if jobs.are_awaited_by(anchor, summary) {
+        candidate.certainty =
+            Certainty::low("another job works all the while, and this one may be waiting for it");
+    }
+    Some(candidate)
 }
 
 /// The two long-lived jobs that idle least.
@@ -130,9 +143,18 @@ struct Spent {
 
 /// `busy` is the part of a span's own time in which it was entered.
 enum Activity {
-    Calling { latency: Latency, mean_rows: Option<f64> },
-    Computing { busy: f64 },
-    Awaiting { busy: f64 },
+    Calling {
+        latency: Latency,
+        mean_rows: Option<f64>,
+    },
+    Computing {
+        busy: f64,
+    },
+    Awaiting {
+        busy: f64,
+    },
+    /// Stack samples show several causes, each too small to be a finding. These are the largest.
+    Several(Vec<String>),
     Unknown,
 }
 
@@ -144,12 +166,17 @@ enum Fix {
     RevealPoolWait,
     RevealAwait,
     AddSpans,
+    Spread,
 }
 
 impl Spent {
     fn new(anchor: PathId, per_request: Nanos, has_trips: bool, summary: &Summary<'_>) -> Self {
         let path = &summary.paths[anchor];
-        let busy = path.computing.map(|computing| computing.share_of(path.unexplained));
+        // Stack samples may explain a part of the time. This is about the rest.
+        let spots = summary.spots(anchor);
+        let sampled: Nanos = spots.iter().map(|spot| spot.time).sum();
+        let entered = sampled - summary.sampled_time(anchor, Sampled::Awaiting);
+        let busy = path.computing.map(|it| (it - entered).share_of(path.unexplained - sampled));
         let (activity, fix) = match (summary.frame(anchor).call(), busy) {
             (Some(call), _) => {
                 let mean_rows = path.rows.map(|rows| rows as f64 / path.count() as f64);
@@ -159,6 +186,9 @@ impl Spent {
                     _ => Fix::LightenCall,
                 };
                 (Activity::Calling { latency: path.durations.latency(), mean_rows }, fix)
+            }
+            (None, _) if (path.unexplained - sampled) * 2 < per_request * path.requests.count => {
+                (Activity::Several(sampled::largest_parts(spots, path.requests.count)), Fix::Spread)
             }
             (None, Some(busy)) if busy >= 0.5 => (Activity::Computing { busy }, Fix::DoLess),
             (None, Some(busy)) if has_trips => (Activity::Awaiting { busy }, Fix::RevealPoolWait),
@@ -185,6 +215,9 @@ impl Diagnosis for Spent {
             Activity::Awaiting { busy } => {
                 format!("Awaits for {time}, and no child span says what ({} busy).", percent(*busy))
             }
+            Activity::Several(parts) => {
+                format!("Spends {time} in several places, most of all {}.", parts.join("; "))
+            }
             Activity::Unknown => format!("Spends {time} outside any child span."),
         };
         let fix = match self.fix {
@@ -199,10 +232,10 @@ impl Diagnosis for Spent {
             Fix::DoLess => "Do less here, or add spans inside it to see which part is slow.",
             Fix::RevealPoolWait => REVEAL_POOL_WAIT,
             Fix::RevealAwait => {
-                "Put a span around what it awaits: a call, a lock or a timer, or \
-                 `spanscope::pool_span` for a pool. Give a task that it spawns the span, with \
-                 `.in_current_span()`."
+                "Wrap the request's future in `spanscope::scheduled`, which shows the line that it \
+                 awaits. Give a task that it spawns the span, with `.in_current_span()`."
             }
+            Fix::Spread => "No one line has much of it. `--tree` shows them all.",
             Fix::AddSpans => "Add spans inside it to see whether it computes or waits.",
         };
         Words::new(evidence, fix)

@@ -1,0 +1,144 @@
+//! Divides the own time of a call path among its stack samples.
+//!
+//! The time is measured, and samples only say where in it the parts lie. The time in which a span
+//! was entered goes to the samples of its thread, and the rest to those of its pending future.
+//!
+//! ```text
+//! measured   entered ████████████   awaiting ░░░░░░░░░░░░░░░░░░░░░░
+//! spots              hash ██ read ██         lock ░░░░░ reqwest ░░░░
+//! ```
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::hash::Hash;
+
+use foldhash::HashMap;
+use spanscope_format::{Activity, Nanos};
+
+use super::{Path, PathId, Paths};
+use crate::calls::stacks::{Obstacle, Reading, Stacks};
+use crate::model::{Frames, Location, Sampled};
+
+/// Fewer samples say too little about how a time divides, so it stays whole.
+const MIN_SAMPLES: u32 = 5;
+
+/// A part of one path's own time on the critical path.
+#[derive(Clone, Debug)]
+pub(crate) struct Spot {
+    pub path: PathId,
+    pub activity: Activity,
+    /// `None` for the wait for a core, which is no code's doing.
+    pub reading: Option<Reading>,
+    pub time: Nanos,
+    pub samples: u32,
+}
+
+impl Spot {
+    /// The innermost line of the user's code.
+    pub fn line(&self) -> Option<&Location> {
+        self.reading.as_ref()?.own.last()
+    }
+
+    /// Spots with the same site are one cause. A wait belongs to its line. Computing is spread over
+    /// the lines of a function, and so belongs to the function and the library that it calls.
+    pub fn site(&self) -> impl Eq + Hash {
+        let (line, reading) = (self.line(), self.reading.as_ref());
+        let number = line.filter(|_| self.activity != Activity::Running).map(|line| line.line);
+        (self.activity, line.map(|line| &line.span), number, reading.map(|it| &it.library))
+    }
+
+    pub fn obstacle(&self) -> Option<Obstacle> {
+        self.reading.as_ref().map(|reading| reading.obstacle)
+    }
+
+    /// Whether this time may also be in a child, such as the statement that a driver times or the
+    /// span of a spawned task.
+    pub fn may_be_in_a_child(&self) -> bool {
+        matches!(self.obstacle(), Some(Obstacle::Driver | Obstacle::Task | Obstacle::Channel))
+    }
+}
+
+/// The spots of each path that has any, the largest first.
+pub(super) fn of(paths: &Paths, frames: &Frames, stacks: &Stacks) -> BTreeMap<PathId, Vec<Spot>> {
+    let spans = paths.iter().filter(|(_, path)| !frames[path.frame].is_call());
+    let spots = spans.map(|(id, path)| (id, of_path(id, path, stacks)));
+    spots.filter(|(_, spots)| !spots.is_empty()).collect()
+}
+
+fn of_path(id: PathId, path: &Path, stacks: &Stacks) -> Vec<Spot> {
+    let Some(entered) = path.computing else { return Vec::new() };
+    let is_awaiting = |it: &&Sampled| it.activity == Activity::Awaiting;
+    let (awaiting, on_thread): (Vec<_>, Vec<_>) = path.samples.iter().partition(is_awaiting);
+    // Samples are taken on the critical path and off it alike.
+    let on_path = path.critical.share_of(path.durations.total()).min(1.0);
+    let mut all = Vec::new();
+    for (samples, time) in [(on_thread, entered), (awaiting, path.unexplained - entered)] {
+        let mut spots = read(id, &samples, stacks);
+        if spots.iter().fold(0, |sum, it| it.samples.saturating_add(sum)) >= MIN_SAMPLES {
+            spots.iter_mut().for_each(|spot| spot.time = spot.time.scaled(on_path));
+            fit(&mut spots, time, !path.children.is_empty());
+            all.extend(spots);
+        }
+    }
+    // Samples without names keep their part, which then stays the span's.
+    all.retain(|it| it.reading.is_some() || it.activity == Activity::WaitingForCore);
+    all.retain(|it| it.time > Nanos::ZERO);
+    all.sort_by_key(|spot| Reverse(spot.time));
+    all
+}
+
+/// One spot for all samples that read the same, with the sum of their weights as its time.
+fn read(path: PathId, samples: &[&Sampled], stacks: &Stacks) -> Vec<Spot> {
+    let spots = samples.iter().map(|&&Sampled { activity, stack, weight, count }| {
+        let stack = stack.filter(|_| activity != Activity::WaitingForCore);
+        let reading = stack.and_then(|stack| stacks.read(stack, activity));
+        Spot { path, activity, reading, time: weight, samples: count }
+    });
+    let spots = Vec::from_iter(spots);
+    let alike = gather(&spots, |spot| (spot.activity, &spot.reading));
+    alike.iter().map(|it| Spot { time: it.time, samples: it.samples, ..it.main.clone() }).collect()
+}
+
+/// Scales the spots so that they add up to `time`. A span that awaits a statement is sampled while
+/// the statement runs, so with children an excess is first taken from the spots that may be theirs.
+fn fit(spots: &mut [Spot], time: Nanos, has_children: bool) {
+    let (mut shared, mut own): (Vec<_>, Vec<_>) =
+        spots.iter_mut().partition(|spot| has_children && spot.may_be_in_a_child());
+    let [shared_time, own_time] =
+        [&shared, &own].map(|spots| spots.iter().map(|spot| spot.time).sum::<Nanos>());
+    let for_own = time.scaled(own_time.share_of(own_time + shared_time)).max(own_time).min(time);
+    for (spots, sum, wanted) in
+        [(&mut own, own_time, for_own), (&mut shared, shared_time, time - for_own)]
+    {
+        spots.iter_mut().for_each(|spot| spot.time = wanted.scaled(spot.time.share_of(sum)));
+    }
+}
+
+/// Spots that count as one.
+pub(crate) struct Gathered<'a> {
+    /// The largest.
+    pub main: &'a Spot,
+    pub all: Vec<&'a Spot>,
+    pub time: Nanos,
+    pub samples: u32,
+}
+
+/// Puts the spots with equal keys together, the most time first.
+pub(crate) fn gather<'a, K: Eq + Hash>(
+    spots: impl IntoIterator<Item = &'a Spot>,
+    key: impl Fn(&'a Spot) -> K,
+) -> Vec<Gathered<'a>> {
+    let (mut places, mut gathered) = (HashMap::default(), Vec::new());
+    for spot in spots {
+        let at = *places.entry(key(spot)).or_insert_with(|| {
+            gathered.push(Gathered { main: spot, all: Vec::new(), time: Nanos::ZERO, samples: 0 });
+            gathered.len() - 1
+        });
+        let it = &mut gathered[at];
+        it.main = if spot.time > it.main.time { spot } else { it.main };
+        (it.time, it.samples) = (it.time + spot.time, it.samples.saturating_add(spot.samples));
+        it.all.push(spot);
+    }
+    gathered.sort_by_key(|it| Reverse(it.time));
+    gathered
+}

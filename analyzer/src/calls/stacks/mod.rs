@@ -1,0 +1,158 @@
+//! Works out what a sampled stack means: which of the user's functions are on it, and what the
+//! innermost of them is doing. The runtime's frames are folded away.
+
+mod libraries;
+mod names;
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use spanscope_format::{self as format, Activity, Nanos, Place, PlaceId};
+
+pub(crate) use self::libraries::Obstacle;
+use crate::model::{Location, ProcessId, Sampled, Stack};
+use crate::text::printable;
+
+/// A line of a function, with a name that is fit to print.
+struct Line {
+    location: Location,
+    is_own: bool,
+}
+
+/// The stacks of all captures. A stack is read only for a report, since its names may come late.
+#[derive(Default)]
+pub(crate) struct Stacks {
+    stacks: HashMap<Stack, format::Stack>,
+    places: HashMap<(ProcessId, PlaceId), Vec<Line>>,
+}
+
+/// What one stack shows.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Reading {
+    /// The user's functions, the outermost first, each with the line that leads to the next.
+    pub own: Vec<Location>,
+    /// What the last of them does, such as "awaits `tokio::sync::Mutex::lock`".
+    pub doing: Arc<str>,
+    /// The library that it does this in, unless that is the standard one.
+    pub library: Option<Arc<str>>,
+    pub obstacle: Obstacle,
+}
+
+impl Reading {
+    /// The innermost line of the user's code or, where there is none, the library.
+    pub fn place(&self) -> Location {
+        let library = || self.library.clone().unwrap_or_else(|| "(the standard library)".into());
+        self.own.last().cloned().unwrap_or_else(|| Location {
+            span: library(),
+            file: None,
+            line: None,
+        })
+    }
+}
+
+impl Stacks {
+    pub fn add_stack(&mut self, process: ProcessId, stack: format::Stack) {
+        self.stacks.insert(Stack { process, id: stack.id }, stack);
+    }
+
+    pub fn add_place(&mut self, process: ProcessId, place: Place) {
+        let lines = place.symbols.into_iter().map(|symbol| Line {
+            location: Location {
+                span: printable(&names::plain(&symbol.function)).into(),
+                file: symbol.file.map(|file| printable(&file).into()),
+                line: symbol.line.filter(|line| *line > 0),
+            },
+            is_own: symbol.is_own,
+        });
+        self.places.insert((process, place.id), lines.collect());
+    }
+
+    /// The place and the CPU time of each sample that was running.
+    pub fn running_places<'a>(
+        &self,
+        samples: impl Iterator<Item = &'a Sampled>,
+    ) -> impl Iterator<Item = (Location, Nanos)> {
+        let running = samples.filter(|it| it.activity == Activity::Running);
+        running.filter_map(|it| Some((self.read(it.stack?, it.activity)?.place(), it.weight)))
+    }
+
+    /// `None` if the stack has no function with a name.
+    pub fn read(&self, id: Stack, activity: Activity) -> Option<Reading> {
+        let stack = self.stacks.get(&id)?;
+        let lines = stack.places.iter().filter_map(|place| self.places.get(&(id.process, *place)));
+        let in_task = |line: &&Line| *line.location.span != *libraries::TASK_BOUNDARY;
+        let lines = Vec::from_iter(lines.flatten().take_while(in_task));
+        let below_own = lines.iter().take_while(|line| !line.is_own);
+        let foreign = Vec::from_iter(below_own.map(|line| &*line.location.span));
+        let own = own_functions(&lines);
+
+        let mut telling = foreign.iter().copied().filter(|it| !it.is_empty());
+        let callee = if own.is_empty() {
+            // With no caller to go by, the innermost library says most, and tokio least.
+            let mut telling = telling.filter(|it| !libraries::is_plumbing(it));
+            let is_notable = |it: &&str| libraries::library(it).is_some_and(|it| it != "tokio");
+            Some(telling.clone().find(is_notable).or_else(|| telling.next())?)
+        } else {
+            telling.rfind(|it| !libraries::is_plumbing(it))
+        };
+        let waits = activity != Activity::Running;
+        let pool = libraries::exhausted_pool(&foreign).filter(|_| waits);
+        let obstacle = match callee.map_or(Obstacle::Other, libraries::obstacle) {
+            _ if pool.is_some() => Obstacle::Pool,
+            obstacle if waits || obstacle == Obstacle::Driver => obstacle,
+            _ => Obstacle::Other,
+        };
+        let system_call = stack.system_call.as_deref().map(printable);
+        Some(Reading {
+            own,
+            doing: doing(activity, callee, pool, system_call.as_deref()).into(),
+            library: callee.and_then(libraries::library).map(Arc::from),
+            obstacle,
+        })
+    }
+}
+
+/// `lines` are innermost first, and the result is outermost first. A closure or an async block
+/// becomes one with the function around it, and gives it its line.
+fn own_functions(lines: &[&Line]) -> Vec<Location> {
+    let mut functions = Vec::<Location>::new();
+    for Line { location, .. } in lines.iter().rev().filter(|line| line.is_own) {
+        match functions.last_mut() {
+            Some(last) if last.span == location.span || location.span.is_empty() => {
+                if location.line.is_some() {
+                    (last.file, last.line) = (location.file.clone(), location.line);
+                }
+            }
+            _ if location.span.is_empty() => {}
+            _ => functions.push(location.clone()),
+        }
+    }
+    functions
+}
+
+fn doing(
+    activity: Activity,
+    callee: Option<&str>,
+    pool: Option<&str>,
+    call: Option<&str>,
+) -> String {
+    let library = callee.and_then(libraries::library);
+    let function = callee.map(names::public);
+    match (activity, pool, function) {
+        (Activity::Awaiting, Some(pool), _) => format!("awaits a connection from {pool}'s pool"),
+        (_, Some(pool), _) => format!("blocked for a connection from {pool}'s pool"),
+        // A client's futures have names that only its authors know.
+        (Activity::Awaiting, _, function) => match library.filter(|it| *it != "tokio") {
+            Some(library) => format!("awaits {library}"),
+            None => function.map_or("awaits".to_owned(), |it| format!("awaits `{it}`")),
+        },
+        (Activity::Blocked, _, function) => match (call, function) {
+            (Some(call), Some(function)) => format!("blocked in `{call}`, from `{function}`"),
+            (Some(name), None) => format!("blocked in `{name}`"),
+            (None, Some(name)) => format!("blocked in `{name}`"),
+            (None, None) => "blocked".to_owned(),
+        },
+        (_, _, Some(function)) if library.is_some() => format!("runs `{function}`"),
+        _ => "computes".to_owned(),
+    }
+}

@@ -1,0 +1,100 @@
+//! `cpu-limit`: no core is free, so the process's threads wait for one.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use spanscope_format::Nanos;
+
+use crate::aggregate::{CpuUse, PathId, Process, Summary};
+use crate::rules::words::{Diagnosis, Wording, Words};
+use crate::rules::{Candidate, Certainty, Context, Detector, Observation, Rule};
+use crate::text::{duration, mean, percent};
+
+const MAX_USERS: usize = 3;
+/// A function with less of the process's CPU time is not named.
+const MIN_USE: f64 = 0.05;
+
+/// Makes a candidate doubtful where the cores are the limit. Threads that wait for a core stretch
+/// every queue and overlap, and more threads or connections would not help.
+pub(super) fn unless_cores_explain_it(
+    mut candidate: Candidate,
+    path: PathId,
+    summary: &Summary<'_>,
+) -> Candidate {
+    if summary.lacks_cores(path) {
+        candidate.certainty = Certainty::low("the cores are the limit, which can explain it");
+    }
+    candidate
+}
+
+#[derive(Default)]
+pub(super) struct CpuLimit;
+
+impl Detector for CpuLimit {
+    fn observations(&self, context: &Context<'_>) -> Vec<Observation> {
+        let summary = context.summary;
+        let limited = summary.processes.iter().filter(|process| process.cores.is_the_limit());
+        let observation = |process: &Process| {
+            let (cores, when_full) = (process.cores.cores, process.cores.when_full);
+            let diagnosis = FullCores { cores, when_full, users: users(process, summary) };
+            let certainty = Certainty::high("the kernel counts the wait for a core");
+            Observation {
+                service: process.identity.as_ref().map(|it| it.service.clone()),
+                ..Observation::new(Rule::CpuLimit, &process.name, "cores", certainty, diagnosis)
+            }
+        };
+        limited.map(observation).collect()
+    }
+}
+
+/// The functions and libraries that run most in a process, each with its part of the CPU time.
+fn users(process: &Process, summary: &Summary<'_>) -> Vec<(Arc<str>, f64)> {
+    let in_spans = summary.paths.iter().flat_map(|(_, path)| path.samples.iter());
+    let samples = in_spans.chain(process.outside_spans.iter());
+    let samples = samples.filter(|it| it.stack.is_some_and(|stack| stack.process == process.id));
+    let mut times = BTreeMap::<Arc<str>, Nanos>::new();
+    for (place, time) in summary.stacks.running_places(samples) {
+        *times.entry(place.span).or_default() += time;
+    }
+    let total = times.values().copied().sum();
+    let mut users =
+        Vec::from_iter(times.into_iter().map(|(name, time)| (name, time.share_of(total))));
+    users.sort_by(|a, b| b.1.total_cmp(&a.1));
+    users.into_iter().take(MAX_USERS).filter(|(_, part)| *part >= MIN_USE).collect()
+}
+
+struct FullCores {
+    cores: f64,
+    when_full: CpuUse,
+    users: Vec<(Arc<str>, f64)>,
+}
+
+impl Diagnosis for FullCores {
+    fn words(&self, _: &Wording) -> Words {
+        let CpuUse { elapsed, own, machine, waited, throttled, pressure } = self.when_full;
+        let [period, waited, ran] = [elapsed, waited, own].map(|time| duration(time.as_millis()));
+        let [cores, own_cores, other_cores] =
+            [self.cores, own.share_of(elapsed), (machine - own).share_of(elapsed)].map(mean);
+        let mut evidence = format!(
+            "For {period} no core was free, of the {cores} that it may use. Its threads ran for \
+             {ran} and waited {waited} for a core. It used {own_cores} cores, and other processes \
+             {other_cores}."
+        );
+        if let Some(pressure) = pressure.map(|time| percent(time.share_of(elapsed).min(1.0))) {
+            evidence += &format!(" CPU pressure was {pressure}.");
+        }
+        let users = self.users.iter().map(|(name, part)| format!("{name} ({})", percent(*part)));
+        if !self.users.is_empty() {
+            evidence += &format!(" It mostly runs {}.", Vec::from_iter(users).join(", "));
+        }
+        let fix = if throttled > Nanos::ZERO {
+            "Its container has used up its CPU quota. Raise that, or make it compute less."
+        } else if machine - own > own {
+            "Other processes take most of the cores, so every time in this report is stretched. \
+             Stop them, or run the load generator and the databases on other cores."
+        } else {
+            "Make it compute less, or give it more cores. More threads or connections will not help."
+        };
+        Words::new(evidence, fix)
+    }
+}

@@ -1,0 +1,124 @@
+//! Hotspots at the lines that stack samples show.
+
+use spanscope_format::{Activity, Nanos};
+
+use super::{BusiestJobs, weighed};
+use crate::aggregate::{PathId, Spot, gather};
+use crate::calls::stacks::{Obstacle, Reading};
+use crate::rules::words::{Diagnosis, Wording, Words, sentence_of};
+use crate::rules::{Candidate, Context, Rule};
+use crate::text::duration;
+
+const MAX_PARTS: usize = 3;
+
+/// The lines that are hotspots by themselves. Their time, and the wait for a core, are taken out of
+/// `unclaimed`. What is left there may still make a span a hotspot as a whole.
+pub(super) fn candidates(
+    unclaimed: &mut [Nanos],
+    jobs: &BusiestJobs<'_>,
+    context: &Context<'_>,
+) -> Vec<Candidate> {
+    let summary = context.summary;
+    let mut spots = Vec::new();
+    for (id, _) in summary.selected_paths().filter(|(id, _)| !summary.spots(*id).is_empty()) {
+        let left = &mut unclaimed[id.index()];
+        spots.extend(unclaimed_spots(id, *left, context));
+        *left = *left - summary.sampled_time(id, Activity::WaitingForCore);
+    }
+    let sites = gather(&spots, |spot| (summary.paths[spot.path].endpoint, spot.site()));
+    let candidates = sites.iter().filter_map(|site| {
+        let per_request = site.time / summary.paths[site.main.path].requests.count;
+        let diagnosis = AtLine { spot: site.main.clone(), per_request };
+        let mut candidate = Candidate::of_spots(Rule::Hotspot, site, diagnosis, summary);
+        // The trips to a driver and back are the statements' doing, and not the line's.
+        let children = summary.paths[site.main.path].children.iter();
+        let has_trips = children.into_iter().any(|id| summary.paths[*id].trip > Nanos::ZERO);
+        candidate.is_significant = !has_trips || site.main.obstacle() != Some(Obstacle::Driver);
+        weighed(candidate, jobs, context).filter(Candidate::is_shown_by_default)
+    });
+    let candidates = Vec::from_iter(candidates);
+    for (id, time) in candidates.iter().flat_map(|it| &it.own_claims) {
+        unclaimed[id.index()] = unclaimed[id.index()] - *time;
+    }
+    candidates
+}
+
+/// A path's spots, less the time that other findings claim.
+///
+/// A claim is an amount of time, and names no spot. But only some kinds of time are ever claimed:
+/// a blocking poll's, the waits for pools and locks, and the trips around a loop's statements.
+fn unclaimed_spots(id: PathId, unclaimed: Nanos, context: &Context<'_>) -> Vec<Spot> {
+    let summary = context.summary;
+    let is_shown = |rule| {
+        let shown = context.proposed_by(rule).iter().filter(|it| it.is_shown_by_default());
+        shown.flat_map(|it| &it.own_claims).any(|(path, _)| *path == id)
+    };
+    let [blocks, has_pool_wait, has_lock_wait] =
+        [Rule::BlockingPoll, Rule::PoolWait, Rule::Contention].map(is_shown);
+    let turn = |spot: &Spot| match spot.obstacle() {
+        Some(Obstacle::Pool) if has_pool_wait => 0,
+        Some(Obstacle::Lock) if has_lock_wait => 0,
+        _ if blocks && spot.activity != Activity::Awaiting => 1,
+        _ if spot.may_be_in_a_child() => 2,
+        _ => 4,
+    };
+    let all = summary.spots(id);
+    let mut spots = Vec::from_iter(all.iter().filter(|it| it.reading.is_some()).cloned());
+    let own = summary.paths[id].unexplained;
+    let (mut claimed, unsampled) = (own - unclaimed, own - all.iter().map(|it| it.time).sum());
+    for present in 0..=4 {
+        let sum = spots.iter().filter(|it| turn(it) == present).map(|it| it.time).sum();
+        let kept = 1.0 - claimed.share_of(sum).min(1.0);
+        for spot in spots.iter_mut().filter(|it| turn(it) == present) {
+            spot.time = spot.time.scaled(kept);
+        }
+        claimed = claimed - if present == 3 { unsampled } else { sum };
+    }
+    spots
+}
+
+/// Says where most of these spots' time goes, for a span in which no line is a hotspot by itself.
+pub(super) fn largest_parts(spots: &[Spot], requests: u64) -> Vec<String> {
+    let sites = gather(spots.iter().filter(|spot| spot.reading.is_some()), Spot::site);
+    let parts = sites.iter().filter_map(|site| {
+        let (reading, time) = (site.main.reading.as_ref()?, (site.time / requests).as_millis());
+        Some(format!("{}, which {}, {}", reading.place(), reading.doing, duration(time)))
+    });
+    parts.take(MAX_PARTS).collect()
+}
+
+struct AtLine {
+    spot: Spot,
+    per_request: Nanos,
+}
+
+impl Diagnosis for AtLine {
+    fn words(&self, wording: &Wording) -> Words {
+        let time = duration(self.per_request.as_millis());
+        let evidence = format!("{} for {time} a {}.", sentence_of(&self.spot), wording.noun);
+        let fix = self.spot.reading.as_ref().map(|reading| fix(self.spot.activity, reading));
+        Words::new(evidence, fix.unwrap_or_default())
+    }
+}
+
+fn fix(activity: Activity, reading: &Reading) -> &'static str {
+    match (activity, reading.obstacle) {
+        (Activity::Running, _) => {
+            "Do less here: use a cheaper way, keep the result for the next time, or do it after \
+             the answer is sent."
+        }
+        (_, Obstacle::Timer) => {
+            "It waits on purpose. Shorten the wait, or wait for the event itself."
+        }
+        (_, Obstacle::Task) => {
+            "The time goes to other tasks or threads. Give their work the span, with \
+             `.in_current_span()` or `span.in_scope`, to see where."
+        }
+        (_, Obstacle::Channel) => "The other end of the channel is what is slow. Look there.",
+        (_, Obstacle::Lock | Obstacle::Pool) => "Have the others hold it for less time.",
+        (Activity::Blocked, Obstacle::Other) => "Make this system call less often, or in batches.",
+        (_, Obstacle::Driver | Obstacle::Other) => {
+            "Ask for less, cache the answer, or make the call after the answer is sent."
+        }
+    }
+}
