@@ -9,3 +9,4 @@ pub(crate) mod profile;
 pub(crate) mod runtimes;
 pub(crate) mod stacks;
 pub(crate) mod symbols;
+pub(crate) mod threads;

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use super::recordings;
 use crate::base::{fork, warn};
-use crate::samplers::symbols;
+use crate::samplers::{symbols, threads};
 use crate::spans::recorder::Recorder;
 use crate::writer;
 use crate::writer::output::Target;
@@ -33,6 +33,8 @@ pub(crate) fn install_handlers() {}
 extern "C" fn enter_child() {
     fork::open_in_child();
     symbols::note_fork();
+    // SAFETY: this is the only thread, and it is inside `fork`.
+    unsafe { threads::note_fork() };
     recordings::inherit(|recorder| {
         recorder.control.note_fork();
         // SAFETY: this is the only thread, and it is inside `fork`.

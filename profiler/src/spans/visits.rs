@@ -11,6 +11,7 @@ use super::recorder::Recorder;
 use super::stays::{Arrival, Entry};
 use super::{lifecycle, loans};
 use crate::base::thread;
+use crate::samplers::threads;
 
 /// Assigning a new guard over an old one enters the new span just before it leaves the old. That is
 /// no misuse, and takes well under this time.
@@ -58,6 +59,7 @@ pub(crate) fn enter(recorder: &Recorder, id: &Id, audience: impl FnOnce() -> Aud
         };
         entered.push(visit, |earlier| may_go_on(recorder, earlier));
     });
+    publish_current(recorder, runner);
     recorder.runtimes.discover(now);
     audience
 }
@@ -68,6 +70,7 @@ pub(crate) fn exit(recorder: &Recorder, id: &Id) -> Option<Audience> {
     let key = id.into_u64();
     let usual = Entered::with(|entered| entered.pop(RecorderId::of(recorder), key));
     let visit = usual.or_else(|| find_and_remove(recorder, key));
+    publish_current(recorder, visit.map_or_else(thread::runner, |visit| visit.runner));
     let is_unwinding = visit.is_some_and(|it| !it.began_in_panic) && std::thread::panicking();
     let audience = recorder.open.update(key, |span| {
         span.stays.exit(thread::runner, recorder.now());
@@ -96,6 +99,14 @@ fn find_and_remove(recorder: &Recorder, key: u64) -> Option<Visit> {
         judge_disorder(recorder, &visit, &mut entered.visits[at..]);
         Some(visit)
     })
+}
+
+/// Tells the thread sampler which span this thread is in now.
+#[inline(always)]
+fn publish_current(recorder: &Recorder, runner: Runner) {
+    if recorder.profile.interval.is_some() {
+        threads::publish_span(placement::current(recorder, runner).link().map(|link| link.id));
+    }
 }
 
 /// A span was left while those that were entered after it were not. In async code the usual

@@ -23,6 +23,7 @@ use self::output::Output;
 use crate::base::{fork, identity, signals, warn};
 use crate::samplers::runtimes::Sampler;
 use crate::samplers::symbols::Symbols;
+use crate::samplers::threads::ThreadSampler;
 use crate::samplers::{gauge, process};
 use crate::spans::lifecycle;
 use crate::spans::recorder::Recorder;
@@ -46,6 +47,7 @@ pub(crate) fn spawn(recorder: Arc<Recorder>, output: Output) -> io::Result<()> {
             service: recorder.service.clone(),
             instance: identity::new_instance(),
         },
+        threads: ThreadSampler::start(recorder.clone(), |it| (&it.profile, &it.clock)),
         recorder,
         output,
         batches: Vec::new(),
@@ -64,6 +66,7 @@ pub(crate) fn spawn(recorder: Arc<Recorder>, output: Output) -> io::Result<()> {
 
 struct Writer {
     recorder: Arc<Recorder>,
+    threads: ThreadSampler,
     output: Output,
     redactor: Redactor,
     progress: Progress,
@@ -115,6 +118,7 @@ impl Writer {
                 let min_age = if orders.wants_flush() { Nanos::ZERO } else { ANNOUNCE_AFTER };
                 lifecycle::announce_open_spans(&recorder, min_age, orders.finish);
                 self.samples.extend(process::sample(now).map(Record::Process));
+                self.threads.collect(&mut self.samples, orders.finish);
                 next_write = now + WRITE_INTERVAL;
             } else if !recorder.buffers.is_worth_writing() {
                 continue;
