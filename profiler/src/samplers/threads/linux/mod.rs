@@ -57,6 +57,9 @@ impl ThreadSampler {
             let _ = spawn_thread("spanscope-threads", move || {
                 let (profile, clock) = parts(&owner);
                 serve(turn, interval, profile, clock, &orders, &send_reading);
+                // The owner may hold descriptors of the host's, which this thread cannot close.
+                // The writer normally outlives this thread, and drops it.
+                std::mem::forget(Arc::into_inner(owner));
             });
         }
         Self { keep_going: Some(keep_going), readings }

@@ -13,7 +13,7 @@ use crate::samplers::profile::Profile;
 /// The most looks in a round at lively threads, for each core, and at parked threads.
 const LIVELY_PER_CORE: usize = 4;
 const PARKED: usize = 4;
-/// The least time between two listings of the threads.
+/// How often new threads, and new signal handlers of the host's, are looked for.
 const SEARCH_INTERVAL: Nanos = Nanos::millis(50);
 /// How often it is checked whether the threads that are not lively have run.
 const CHECK_INTERVAL: Nanos = Nanos::millis(250);
@@ -58,11 +58,18 @@ impl<'a> Rounds<'a> {
     pub fn run(&mut self, is_last: bool) -> Nanos {
         let now = self.tools.clock.now();
         let elapsed = now - std::mem::replace(&mut self.last_round, now);
+        let is_search_due = now >= self.next_search;
+        if is_search_due {
+            self.next_search = now + SEARCH_INTERVAL;
+            running::check_safety();
+        }
         self.tools.has_signal = running::keep_signal(self.interval);
         self.follow_seats(now);
         self.look_at_threads(now, elapsed);
         self.unwind_snapshots();
-        self.search_for_threads(now);
+        if is_search_due {
+            self.search_for_threads();
+        }
         if is_last {
             self.watches.drain(..).flatten().for_each(|watch| watch.settle(&mut self.tools));
         }
@@ -81,13 +88,10 @@ impl<'a> Rounds<'a> {
     }
 
     /// Seats the threads that have entered no span.
-    fn search_for_threads(&mut self, now: Nanos) {
-        if now >= self.next_search {
-            self.next_search = now + SEARCH_INTERVAL;
-            let known = self.watches.iter().flatten().count();
-            if known < MAX_THREADS && task::count() != Some(known) {
-                seats::seat_all(&task::list());
-            }
+    fn search_for_threads(&self) {
+        let known = self.watches.iter().flatten().count();
+        if known < MAX_THREADS && task::count() != Some(known) {
+            seats::seat_all(&task::list());
         }
     }
 

@@ -39,24 +39,28 @@ struct Slot {
 /// The handler only ever tries these locks, so it never waits.
 static SLOTS: [BriefLock<Slot>; SLOT_COUNT] =
     [const { BriefLock::new(Slot { snapshot: None, stack: Vec::new(), copied: 0 }) }; SLOT_COUNT];
-static IS_KERNEL_SAFE: AtomicBool = AtomicBool::new(false);
+/// As [`check_safety`] last found.
+static IS_SAFE: AtomicBool = AtomicBool::new(false);
 static HAS_SIGNAL: AtomicBool = AtomicBool::new(false);
 
-/// Makes the slots and installs the handler, if the kernel is one on which that is harmless.
+/// Makes the slots and installs the handler, if that is harmless.
 pub(super) fn start(interval: Nanos) {
-    IS_KERNEL_SAFE.store(signal::spares_system_calls(), Relaxed);
-    if IS_KERNEL_SAFE.load(Relaxed) {
-        for slot in &SLOTS {
-            let stack = vec![0; MAX_COPY_BYTES];
-            *slot.lock() = Slot { stack, ..Slot::default() };
-        }
+    for slot in &SLOTS {
+        let stack = vec![0; MAX_COPY_BYTES];
+        *slot.lock() = Slot { stack, ..Slot::default() };
     }
+    check_safety();
     keep_signal(interval);
+}
+
+/// Finds out whether the signal is harmless, with this kernel and the host's present handlers.
+pub(super) fn check_safety() {
+    IS_SAFE.store(signal::spares_system_calls() && !signal::would_crowd_a_handler(), Relaxed);
 }
 
 /// Checks that the signal is ours, and says so. While the host has it, there are no timers.
 pub(super) fn keep_signal(interval: Nanos) -> bool {
-    let has_signal = IS_KERNEL_SAFE.load(Relaxed) && signal::claim(take_snapshot);
+    let has_signal = IS_SAFE.load(Relaxed) && signal::claim(take_snapshot);
     if HAS_SIGNAL.swap(has_signal, Relaxed) != has_signal {
         seats::allow_timers(has_signal.then_some(interval));
     }
@@ -100,7 +104,7 @@ fn take_snapshot(expiry: &Expiry) {
         if let Some(mut slot) = slot.try_lock()
             && slot.snapshot.is_none()
         {
-            let Expiry { intervals, registers, .. } = *expiry;
+            let (intervals, registers) = (seat.take_missed() + expiry.intervals, expiry.registers);
             let (span, taken) = (seat.span(), Instant::now());
             slot.copied =
                 system::copy_stack(registers.stack, system::stack_ceiling(), &mut slot.stack);
@@ -108,6 +112,7 @@ fn take_snapshot(expiry: &Expiry) {
             return;
         }
     }
+    seat.add_missed(expiry.intervals);
 }
 
 /// Empties the slots, and gives `visit` each snapshot with its copy of the stack.

@@ -33,6 +33,8 @@ pub(super) struct Seat {
     span: AtomicU64,
     /// See [`system::stack_ceiling`]. 0 until the thread has entered a span.
     ceiling: AtomicU64,
+    /// The intervals whose samples found no free slot. The next sample stands for them too.
+    missed: AtomicU64,
     has_timer: AtomicBool,
     /// The signal could harm this thread, so it gets no timer again.
     shuns_signal: AtomicBool,
@@ -114,6 +116,7 @@ impl Seat {
             thread: AtomicI32::new(0),
             span: AtomicU64::new(0),
             ceiling: AtomicU64::new(0),
+            missed: AtomicU64::new(0),
             has_timer: AtomicBool::new(false),
             shuns_signal: AtomicBool::new(false),
         }
@@ -123,6 +126,7 @@ impl Seat {
         self.thread.store(0, Relaxed);
         self.span.store(0, Relaxed);
         self.ceiling.store(0, Relaxed);
+        self.missed.store(0, Relaxed);
         self.has_timer.store(false, Relaxed);
         self.shuns_signal.store(false, Relaxed);
     }
@@ -137,6 +141,14 @@ impl Seat {
 
     pub fn ceiling(&self) -> u64 {
         self.ceiling.load(Relaxed)
+    }
+
+    pub fn add_missed(&self, intervals: u64) {
+        self.missed.fetch_add(intervals, Relaxed);
+    }
+
+    pub fn take_missed(&self) -> u64 {
+        self.missed.swap(0, Relaxed)
     }
 
     pub fn has_timer(&self) -> bool {

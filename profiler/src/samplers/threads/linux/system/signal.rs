@@ -18,6 +18,9 @@ pub const MASK_BIT: u64 = 1 << (SIGNAL - 1);
 /// The upper half of the value that our timers send, which tells them from any of the host's.
 const MARK: usize = 0x7370_616e << 32;
 
+/// A signal stack of this size has room for the kernel's frame and the handler. Rust's have it.
+const ENOUGH_STACK: usize = 8 << 10;
+
 /// What the handler learns when a timer expires.
 pub struct Expiry {
     /// The number that the timer was made with.
@@ -25,7 +28,7 @@ pub struct Expiry {
     /// How many intervals have passed. The kernel looks at these timers only once per tick.
     pub intervals: u64,
     pub registers: Registers,
-    /// Whether the thread has a stack for signal handlers.
+    /// Whether the thread has a stack for signal handlers, and that is large enough.
     pub has_signal_stack: bool,
 }
 
@@ -39,6 +42,25 @@ static ON_EXPIRY: OnceLock<fn(&Expiry)> = OnceLock::new();
 pub fn spares_system_calls() -> bool {
     let first = if cfg!(target_arch = "x86_64") { (5, 10) } else { (5, 16) };
     super::kernel_version().is_some_and(|version| version >= first)
+}
+
+/// Whether the host has a handler that runs on the signal stack, and that ours could interrupt.
+/// Rust's signal stacks have barely room for two of the kernel's frames, let alone two handlers.
+/// Handlers for faults do not count: every Rust program has them, to report its own end.
+pub fn would_crowd_a_handler() -> bool {
+    use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP};
+    const EXEMPT: [c_int; 7] = [SIGNAL, SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP];
+    (1..=libc::SIGRTMAX()).filter(|signal| !EXEMPT.contains(signal)).any(|signal| {
+        // SAFETY: an action is plain integers, and lives through the calls. Without a new one, the
+        // present one is only read.
+        unsafe {
+            let mut action: libc::sigaction = zeroed();
+            libc::sigaction(signal, null(), &mut action) == 0
+                && ![libc::SIG_DFL, libc::SIG_IGN].contains(&action.sa_sigaction)
+                && action.sa_flags & libc::SA_ONSTACK != 0
+                && libc::sigismember(&action.sa_mask, SIGNAL) == 0
+        }
+    })
 }
 
 /// Installs the handler, unless the host has a use for the signal, and says whether it is in place.
@@ -110,7 +132,7 @@ extern "C" fn handle(_: c_int, info: *mut libc::siginfo_t, context: *mut c_void)
         tag: info.value as u32,
         intervals: 1 + info.overrun.max(0) as u64,
         registers: registers(&context.uc_mcontext),
-        has_signal_stack: context.uc_stack.ss_size > 0,
+        has_signal_stack: context.uc_stack.ss_size >= ENOUGH_STACK,
     });
     // SAFETY: as above.
     unsafe { *libc::__errno_location() = errno };
@@ -146,7 +168,7 @@ pub fn has_signal_stack_here() -> bool {
     // SAFETY: as above. Without a new stack, the present one is only read.
     unsafe {
         let mut stack: libc::stack_t = zeroed();
-        libc::sigaltstack(null(), &mut stack) == 0 && stack.ss_size > 0
+        libc::sigaltstack(null(), &mut stack) == 0 && stack.ss_size >= ENOUGH_STACK
     }
 }
 
