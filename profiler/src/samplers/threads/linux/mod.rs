@@ -9,6 +9,7 @@
 //! All calls into the system that need `unsafe` are in `system`.
 
 mod cpu;
+mod pacing;
 mod rounds;
 mod running;
 mod seats;
@@ -25,6 +26,7 @@ use std::time::Duration;
 use spanscope_format::{CpuSample, Nanos, Record};
 
 use self::cpu::CpuReader;
+use self::pacing::Pacing;
 use self::rounds::Rounds;
 pub(crate) use self::seats::publish_span;
 use crate::base::clock::Clock;
@@ -108,6 +110,7 @@ fn serve(
     let may_keep_files = system::leave_descriptor_table();
     let (cpu, mut rounds) = (CpuReader::new(), None);
     let (mut next_reading, mut is_last) = (Nanos::ZERO, false);
+    let (mut pacing, mut cores) = (Pacing::default(), 1.0);
     loop {
         turn = turn.or_else(|| Turn::take(interval));
         let waited = turn.as_ref().map_or(Nanos::ZERO, |_| {
@@ -117,13 +120,18 @@ fn serve(
         let now = clock.now();
         if now >= next_reading || is_last {
             next_reading = now + CPU_INTERVAL;
-            let _ = cpu.read(now, waited).map(|reading| readings.send(reading));
+            if let Some(reading) = cpu.read(now, waited) {
+                cores = reading.cores;
+                let _ = readings.send(reading);
+            }
         }
         if is_last {
             return;
         }
+        let used = system::thread_cpu_time(system::this_thread()).unwrap_or_default();
+        let stretch = pacing.stretch(used, cores);
         // Pauses of random length keep the rounds from falling into step with the host's timers.
-        let pause = Duration::from_nanos(interval.scaled(0.5 + fastrand::f64()).0);
+        let pause = Duration::from_nanos(interval.scaled(stretch * (0.5 + fastrand::f64())).0);
         is_last = orders.recv_timeout(pause) != Err(RecvTimeoutError::Timeout);
     }
 }

@@ -192,15 +192,21 @@ impl Roll {
             self.timers.remove(&thread);
             seat.has_timer.store(false, Relaxed);
         } else if !seat.has_timer() && self.timers.len() < MAX_TIMERS {
-            // With a random first expiry, a thread that runs for less than an interval has the
-            // right chance of a sample. This thread's `fastrand` is the host's, which may be seeded.
             let interval = self.interval?;
-            let first = Nanos(1 + FixedState::default().hash_one(Instant::now()) % interval.0);
+            let first = first_expiry(interval);
             self.timers.insert(thread, Timer::start(thread, index as u32, first, interval)?);
             seat.has_timer.store(true, Relaxed);
         }
         Some(())
     }
+}
+
+/// A random first expiry gives a thread that runs for less than an interval the right chance of a
+/// sample. It is early by half a tick, because the kernel never notices one after the last tick.
+fn first_expiry(interval: Nanos) -> Nanos {
+    // This thread's `fastrand` belongs to the host, which may have seeded it.
+    let random = Nanos(FixedState::default().hash_one(Instant::now()) % interval.0);
+    (random - system::tick() / 2).max(Nanos(1))
 }
 
 fn with_roll<T>(action: impl FnOnce(&mut Roll) -> T) -> Option<T> {

@@ -52,6 +52,14 @@ pub(super) fn process_cpu_time() -> Option<Nanos> {
     read_clock(libc::CLOCK_PROCESS_CPUTIME_ID)
 }
 
+/// The time between two ticks of the kernel, which is the resolution of its coarse clocks.
+pub(super) fn tick() -> Nanos {
+    let mut time = libc::timespec::default();
+    // SAFETY: the pointer is to a value that lives through the call.
+    unsafe { libc::clock_getres(libc::CLOCK_MONOTONIC_COARSE, &mut time) };
+    Nanos(time.tv_nsec as u64)
+}
+
 fn read_clock(clock: libc::clockid_t) -> Option<Nanos> {
     let mut time = libc::timespec::default();
     // SAFETY: the pointer is to a value that lives through the call.
