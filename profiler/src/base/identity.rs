@@ -1,8 +1,12 @@
-//! Works out which service and which instance of it a capture belongs to.
+//! Works out which service and which instance of it a capture belongs to, and reads its
+//! executable.
 
-use std::env;
+use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
 use std::time::SystemTime;
+use std::{env, io};
+
+use object::{Object, ObjectSection, ReadCache, SectionKind};
 
 /// The identity is in every chunk, so a service's name is cut to this length.
 pub(crate) const MAX_SERVICE_BYTES: usize = 128;
@@ -31,6 +35,24 @@ pub(crate) fn new_instance() -> String {
 pub(crate) fn program_name() -> Option<String> {
     let path = env::current_exe().ok()?;
     Some(without_suffixes(&path.file_name()?.to_string_lossy()).to_owned())
+}
+
+/// The executable's file, and the start and length of each part of it that holds string literals.
+pub(crate) fn literal_ranges() -> io::Result<(File, Vec<(u64, u64)>)> {
+    // On Linux this still opens after a deployment has replaced the file.
+    let file = File::open("/proc/self/exe").or_else(|_| File::open(env::current_exe()?))?;
+    let cache = ReadCache::new(file);
+    let holds_literals = |section: &object::Section<'_, '_, _>| {
+        matches!(section.kind(), SectionKind::ReadOnlyData | SectionKind::ReadOnlyString)
+            && section.name().is_ok_and(|name| {
+                [".rodata", ".rdata", "__const", "__cstring"].iter().any(|it| name.starts_with(it))
+            })
+    };
+    let parsed = object::File::parse(&cache).map_err(io::Error::other)?;
+    let sections = parsed.sections().filter(holds_literals);
+    let ranges = sections.filter_map(|section| section.file_range()).collect();
+    drop(parsed);
+    Ok((cache.into_inner(), ranges))
 }
 
 fn without_suffixes(file_name: &str) -> &str {

@@ -6,6 +6,7 @@ mod lease;
 mod probe;
 pub(crate) mod process;
 pub(crate) mod profile;
+pub(crate) mod project;
 pub(crate) mod runtimes;
 pub(crate) mod stacks;
 pub(crate) mod symbols;

@@ -1,15 +1,17 @@
-//! Finds the user's function behind a call that has no span of theirs around it.
+//! Takes the stacks of calls, which show the user's line that made each.
 //!
-//! The host's thread only collects addresses, once for each kind of call in each kind of request.
-//! `symbols` turns them into names later.
+//! A walk is too slow for every call. So calls are sorted into kinds by what is cheap to know, and
+//! the first of each kind is walked. The host's thread only collects addresses, and `symbols` turns
+//! them into names later.
 
 use std::hash::{BuildHasher, Hash};
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use foldhash::fast::FixedState;
 use spanscope_format::{Field, Nanos, StackId};
 
+use super::profile::Profile;
 use crate::base::fork::{self, lock};
 use crate::transport::texts::FieldTexts;
 
@@ -19,16 +21,36 @@ const KNOWN_SLOTS: usize = 4_096;
 /// A walk takes some tens of microseconds. After a burst, there is at most one per interval.
 const BURST: u64 = 200;
 const INTERVAL: Nanos = Nanos::millis(20);
+/// When nothing has been walked for this long, the next call is, as one kind can have two places.
+const REFRESH: Nanos = Nanos::millis(100);
 
 const MAX_SHAPE_BYTES: usize = 512;
+
+/// The stack of a call, whose caller has yet to be found.
+pub(crate) struct CallStack {
+    pub id: StackId,
+    pub addresses: Vec<usize>,
+    /// The call's parent is a span in the user's code, other than the request's.
+    pub is_in_own_span: bool,
+}
+
+/// What is known of a call's place without a walk.
+pub(crate) struct Surroundings<C> {
+    /// Calls that differ in this are surely worth a walk each.
+    pub context: C,
+    /// How many children its parent has had.
+    pub ordinal: u8,
+    /// How many bytes of the thread's stack lie between the innermost span's entry and the call.
+    pub depth: usize,
+    pub is_in_own_span: bool,
+}
 
 pub(crate) struct Stacks {
     /// The hashes of the kinds of call that have been sampled.
     known: Box<[AtomicU64]>,
     /// When the rate would allow the next walk if there were no burst.
     next_due: AtomicU64,
-    count: AtomicU32,
-    unresolved: Mutex<Vec<(StackId, Vec<usize>)>>,
+    unresolved: Mutex<Vec<CallStack>>,
 }
 
 impl Stacks {
@@ -36,26 +58,38 @@ impl Stacks {
         Self {
             known: std::iter::repeat_with(AtomicU64::default).take(KNOWN_SLOTS).collect(),
             next_due: AtomicU64::new(0),
-            count: AtomicU32::new(0),
             unresolved: Mutex::default(),
         }
     }
 
-    /// Walks the stack, unless a call with such texts has been seen in this `context` already.
+    /// Walks the stack, unless a call with such texts has been seen in such surroundings already.
     #[inline]
-    pub fn sample(&self, context: impl Hash, texts: &FieldTexts, now: Nanos) -> Option<StackId> {
-        let kind = shape(context, &texts.text);
-        let slot = &self.known[kind as usize % KNOWN_SLOTS];
-        let due = self.next_due.load(Relaxed);
-        if slot.load(Relaxed) == kind || due > (now + INTERVAL * BURST).0 {
+    pub fn sample(
+        &self,
+        profile: &Profile,
+        around: Surroundings<impl Hash>,
+        texts: &FieldTexts,
+        now: Nanos,
+    ) -> Option<StackId> {
+        profile.interval?;
+        let kind = shape(around.context, &texts.text);
+        // One statement that is run from two lines mostly differs in its ordinal or its depth.
+        // There are many such variants, so they leave half of the burst to new kinds.
+        let variant = FixedState::default().hash_one((kind, around.ordinal, around.depth));
+        let slot = |hash: u64| &self.known[hash as usize % KNOWN_SLOTS];
+        let due = Nanos(self.next_due.load(Relaxed));
+        let is_new =
+            |hash, burst| due <= now + INTERVAL * burst && slot(hash).load(Relaxed) != hash;
+        if !(is_new(kind, BURST) || is_new(variant, BURST / 2) || due + REFRESH < now) {
             return None;
         }
-        slot.store(kind, Relaxed);
-        self.next_due.store(due.max(now.0) + INTERVAL.0, Relaxed);
-        // The unwinder takes the dynamic loader's lock.
-        let _no_fork = fork::postpone();
-        let (id, addresses) = (StackId(self.count.fetch_add(1, Relaxed)), walk());
-        lock(&self.unresolved).push((id, addresses));
+        slot(variant).store(variant, Relaxed);
+        slot(kind).store(kind, Relaxed);
+        self.next_due.store((due.max(now) + INTERVAL).0, Relaxed);
+        let addresses = walk();
+        let id = profile.define(&addresses)?;
+        let is_in_own_span = around.is_in_own_span;
+        lock(&self.unresolved).push(CallStack { id, addresses, is_in_own_span });
         Some(id)
     }
 
@@ -66,7 +100,7 @@ impl Stacks {
         self.take_unresolved();
     }
 
-    pub fn take_unresolved(&self) -> Vec<(StackId, Vec<usize>)> {
+    pub fn take_unresolved(&self) -> Vec<CallStack> {
         std::mem::take(&mut lock(&self.unresolved))
     }
 }
@@ -87,24 +121,28 @@ fn shape(context: impl Hash, text: &[u8]) -> u64 {
     FixedState::default().hash_one((context, sum))
 }
 
-#[cfg(unix)]
+/// This thread's stack, in the form that [`Profile::add`] takes.
+#[cfg(any(unix, all(windows, target_pointer_width = "64")))]
 #[allow(unsafe_code)]
 #[cold]
-fn walk() -> Vec<usize> {
-    const MAX_FRAMES: usize = 96;
+pub(crate) fn walk() -> Vec<usize> {
+    const MAX_FRAMES: usize = 128;
     let mut addresses = Vec::with_capacity(MAX_FRAMES);
-    // SAFETY: the lock that `backtrace::trace` takes is for Windows's dbghelp; the unwinder on Unix
-    // is thread-safe. With that lock, the host would wait for as long as symbols are being read.
+    // The unwinder takes the dynamic loader's lock.
+    let _no_fork = fork::postpone();
+    // SAFETY: the lock that `backtrace::trace` takes is for dbghelp, with which only 32-bit Windows
+    // unwinds. The other unwinders are thread-safe. With that lock, the host would wait for as long
+    // as symbols are being read.
     unsafe {
         backtrace::trace_unsynchronized(|frame| {
-            addresses.push(frame.ip().addr());
+            addresses.extend(frame.ip().addr().checked_sub(1));
             addresses.len() < MAX_FRAMES
         });
     }
     addresses
 }
 
-#[cfg(not(unix))]
-fn walk() -> Vec<usize> {
+#[cfg(not(any(unix, all(windows, target_pointer_width = "64"))))]
+pub(crate) fn walk() -> Vec<usize> {
     Vec::new()
 }

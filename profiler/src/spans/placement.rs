@@ -10,6 +10,7 @@ use super::recorder::Recorder;
 use super::sites::Source;
 use super::table::Link;
 use crate::base::thread;
+use crate::samplers::stacks::Surroundings;
 use crate::transport::texts::FieldTexts;
 
 /// The innermost span around something, of those that the profiler times.
@@ -36,11 +37,11 @@ pub(crate) struct Place {
     pub in_request: bool,
     /// The parent's call site, unless the parent is the request's own span.
     pub inner_site: Option<SiteId>,
-    /// `inner_site` is in the user's code, so it says where a call is made, and no stack is needed.
+    /// `inner_site` is in the user's code.
     pub is_in_own_code: bool,
     pub request_shape: u16,
-    /// Its parent has had several children before it, so it may be in a loop.
-    pub is_late: bool,
+    /// How many children its parent has had, with this one, up to 255.
+    pub ordinal: u8,
 }
 
 impl Place {
@@ -52,10 +53,10 @@ impl Place {
         inner_site: None,
         is_in_own_code: false,
         request_shape: 0,
-        is_late: false,
+        ordinal: 0,
     };
 
-    /// Samples the stack of a call in this place, unless a span of the user's says where it is.
+    /// Samples the stack of a call in this place, if that may show a new caller.
     #[inline]
     pub fn sample_caller(
         &self,
@@ -63,11 +64,16 @@ impl Place {
         texts: &FieldTexts,
         now: Nanos,
     ) -> Option<StackId> {
-        if self.is_in_own_code {
-            return None;
-        }
-        // The same statement may be run once from one function, and then in a loop from another.
-        recorder.stacks.sample((self.inner_site, self.request_shape, self.is_late), texts, now)
+        let entry = Entered::with(|entered| entered.visits.last().map(|it| it.stack_address));
+        let here = std::ptr::from_ref(&entry).addr();
+        let around = Surroundings {
+            // A statement may be run once from one function, and then in a loop from another.
+            context: (self.inner_site, self.request_shape, self.ordinal > 4),
+            ordinal: self.ordinal,
+            depth: entry.map_or(0, |entry| entry.wrapping_sub(here)),
+            is_in_own_span: self.is_in_own_code,
+        };
+        recorder.stacks.sample(&recorder.profile, around, texts, now)
     }
 }
 
@@ -132,7 +138,7 @@ pub(crate) fn place(
                 inner_site: (!parent.serves).then_some(parent.site),
                 is_in_own_code: !parent.serves && parent.is_own_code,
                 request_shape: parent.request_shape,
-                is_late: parent.children > 4,
+                ordinal: parent.children,
             }
         })
     };

@@ -10,6 +10,7 @@ use tracing::subscriber::Interest;
 use super::fields::{FieldPolicy, FieldUses};
 use super::selection::Selection;
 use crate::base::fork::{self, lock};
+use crate::samplers::project::OwnSite;
 
 const CHAINS: usize = 1024;
 
@@ -106,6 +107,14 @@ impl Sites {
 
     pub fn source_of(&self, id: SiteId) -> Source {
         lock(&self.by_id)[id.0 as usize]
+    }
+
+    /// The user's sites after the first `seen` of all sites. It moves `seen` past them.
+    pub fn own_since(&self, seen: &mut usize) -> Vec<OwnSite> {
+        let by_id = lock(&self.by_id);
+        let new = &by_id[std::mem::replace(seen, by_id.len())..];
+        let site = |it: &Source| Some(OwnSite { module: it.module_path()?, file: it.file()? });
+        new.iter().filter_map(site).filter(|site| is_own_code(site.file)).collect()
     }
 
     #[cold]

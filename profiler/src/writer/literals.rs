@@ -5,14 +5,14 @@
 //! is no common one. The compiler packs literals without anything between them, so a word's ends
 //! are often unmarked, and a short word must be found beside a separator to count.
 
-use std::fs::File;
 use std::hash::BuildHasher;
 use std::io::{self, Read, Seek, SeekFrom};
 
 use foldhash::fast::FixedState;
 use foldhash::{HashMap, HashSet};
-use object::{Object, ObjectSection, ReadCache, SectionKind};
 use spanscope_format::{Literals, is_common_word};
+
+use crate::base::identity::literal_ranges;
 
 const BLOCK_BYTES: u64 = 64 << 10;
 /// A program that embeds more text than this has words that are taken for values.
@@ -63,24 +63,7 @@ struct Text {
 
 impl Text {
     fn of_executable() -> io::Result<Self> {
-        // On Linux this still opens after a deployment has replaced the file.
-        let file =
-            File::open("/proc/self/exe").or_else(|_| File::open(std::env::current_exe()?))?;
-        let cache = ReadCache::new(file);
-        let holds_literals = |section: &object::Section<'_, '_, _>| {
-            matches!(section.kind(), SectionKind::ReadOnlyData | SectionKind::ReadOnlyString)
-                && section.name().is_ok_and(|name| {
-                    [".rodata", ".rdata", "__const", "__cstring"]
-                        .iter()
-                        .any(|it| name.starts_with(it))
-                })
-        };
-        let parsed = object::File::parse(&cache).map_err(io::Error::other)?;
-        let sections = parsed.sections().filter(holds_literals);
-        let ranges: Vec<_> = sections.filter_map(|section| section.file_range()).collect();
-        drop(parsed);
-
-        let (mut file, mut text) = (cache.into_inner(), Self::default());
+        let ((mut file, ranges), mut text) = (literal_ranges()?, Self::default());
         for (start, length) in ranges {
             file.seek(SeekFrom::Start(start))?;
             text.read((&mut file).take(length))?;

@@ -22,8 +22,8 @@ use self::notices::Notices;
 use self::output::Output;
 use crate::base::{fork, identity, signals, warn};
 use crate::samplers::runtimes::Sampler;
-use crate::samplers::symbols::Symbols;
 use crate::samplers::threads::ThreadSampler;
+use crate::samplers::symbols::{Questions, Symbols};
 use crate::samplers::{gauge, process};
 use crate::spans::lifecycle;
 use crate::spans::recorder::Recorder;
@@ -54,6 +54,7 @@ pub(crate) fn spawn(recorder: Arc<Recorder>, output: Output) -> io::Result<()> {
         samples: Vec::new(),
         notices: Notices::default(),
         symbols: Symbols::default(),
+        seen_sites: 0,
     };
     let run = move || {
         if let Err(error) = writer.run() {
@@ -75,6 +76,7 @@ struct Writer {
     samples: Vec<Record<'static>>,
     notices: Notices,
     symbols: Symbols,
+    seen_sites: usize,
 }
 
 /// However the thread ends, the host stops buffering for it and nobody waits for it.
@@ -123,14 +125,21 @@ impl Writer {
             } else if !recorder.buffers.is_worth_writing() {
                 continue;
             }
-            let _unnamed = recorder.profile.collect(&mut self.samples);
-            let callers = self.symbols.exchange(recorder.stacks.take_unresolved(), orders.finish);
-            self.samples.extend(callers.into_iter().map(Record::Caller));
             if self.write_chunk(orders.finish.then_some(Ending::Finished))?.is_some() {
                 return Ok(());
             }
             recorder.control.confirm(orders);
         }
+    }
+
+    /// Takes the new stacks and their samples, and the names that have been found so far.
+    fn collect_stacks(&mut self, is_last: bool) {
+        let recorder = &self.recorder;
+        // The calls are taken first, so that none comes before its addresses.
+        let calls = recorder.stacks.take_unresolved();
+        let places = recorder.profile.collect(&mut self.samples);
+        let sites = recorder.sites.own_since(&mut self.seen_sites);
+        self.symbols.exchange(Questions { calls, places, sites, is_last }, &mut self.samples);
     }
 
     /// Writes what the buffers hold, and says whether that ended the capture.
@@ -141,6 +150,8 @@ impl Writer {
         (self.progress.since, self.progress.until) = (before.until, self.recorder.now());
         self.progress.dropped += batches.iter().map(|batch| batch.dropped).sum::<u64>();
         self.progress.sampled_out += batches.iter().map(|batch| batch.sampled_out).sum::<u64>();
+        // This follows the batches, so that the stack of each call in them is defined.
+        self.collect_stacks(ending.is_some());
 
         let mut chunk = self.encode(&batches, ending);
         if !self.output.has_room_for(chunk.len()) {
