@@ -5,6 +5,7 @@
 
 #[cfg(feature = "diesel")]
 pub mod diesel;
+mod leaves;
 #[cfg(feature = "redis")]
 pub mod redis;
 #[cfg(feature = "rusqlite")]
@@ -16,6 +17,7 @@ pub mod tokio_postgres;
 #[cfg(feature = "tower")]
 pub mod tower;
 mod waits;
+mod wakes;
 
 use tracing::{Event, Level};
 

@@ -15,7 +15,8 @@ use tracing::{Instrument, Span, debug_span};
 use super::waits::{Scheduled, scheduled};
 
 /// Gives each request that a server handles a span with its route or gRPC method and its status,
-/// and measures its [`scheduled`] delays. The span ends with the response's headers.
+/// and wraps it in [`scheduled`], which shows its awaits and its waits for a worker. The span ends
+/// with the response's headers.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ServerLayer;
 

@@ -1,8 +1,10 @@
 //! Facts that are sampled, where spans report themselves: tokio's runtimes, the program's gauges,
 //! the process's resources and the stacks behind calls. The writer's thread collects the samples.
 
+pub(crate) mod awaits;
 pub(crate) mod gauge;
 mod lease;
+mod odds;
 mod probe;
 pub(crate) mod process;
 pub(crate) mod profile;

@@ -60,6 +60,7 @@ fn begin_again(recorder: Arc<Recorder>, target: &Target) {
     // What was open or waiting at the fork is in the parent's capture.
     recorder.open.clear();
     recorder.buffers.clear();
+    recorder.awaits.clear();
     recorder.stacks.clear();
     recorder.profile.clear();
     recorder.clock.restart();

@@ -8,7 +8,7 @@ use super::admission::{self, Admission, Newcomer, Parent};
 use super::entered::{Entered, RecorderId};
 use super::recorder::Recorder;
 use super::sites::Source;
-use super::table::Link;
+pub(crate) use super::table::Link;
 use crate::base::thread;
 use crate::samplers::stacks::Surroundings;
 use crate::transport::texts::FieldTexts;
@@ -170,4 +170,24 @@ pub(crate) fn current_span(recorder: &Recorder) -> Option<(Id, Source)> {
 /// The span around an event.
 pub(crate) fn around(recorder: &Recorder, event: &Event<'_>) -> Nearest {
     nearest(recorder, event.parent(), event.is_contextual())
+}
+
+/// A span's call site and the shape of its request, if the span is being recorded.
+#[inline]
+pub(crate) fn recorded_context(recorder: &Recorder, span: Link) -> Option<(SiteId, u16)> {
+    recorder.open.update_linked(span, |span| {
+        (span.admission == Admission::Recorded).then_some((span.site, span.request_shape))
+    })?
+}
+
+/// Whether a span has yet to close.
+pub(crate) fn is_open(recorder: &Recorder, span: Link) -> bool {
+    recorder.open.update(span.key, |open| open.id == span.id) == Some(true)
+}
+
+/// The spans around a span, from its parent outwards.
+pub(crate) fn ancestors(recorder: &Recorder, span: Link) -> impl Iterator<Item = SpanId> {
+    const MAX_DEPTH: usize = 64;
+    let parent = |link: &Link| recorder.open.update_linked(*link, |span| span.held)?;
+    std::iter::successors(parent(&span), parent).take(MAX_DEPTH).map(|link| link.id)
 }

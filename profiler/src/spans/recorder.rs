@@ -13,6 +13,7 @@ use super::selection::Selection;
 use super::sites::{Site, Sites, Source};
 use super::table::SpanTable;
 use crate::base::clock::Clock;
+use crate::samplers::awaits::Awaits;
 use crate::samplers::profile::Profile;
 use crate::samplers::runtimes::Runtimes;
 use crate::samplers::stacks::Stacks;
@@ -47,6 +48,7 @@ pub(crate) struct Recorder {
     pub control: Control,
     pub buffers: Buffers,
     pub runtimes: Runtimes,
+    pub awaits: Awaits,
     pub stacks: Stacks,
     pub profile: Profile,
     pub hasher: ArgHasher,
@@ -69,6 +71,7 @@ impl Recorder {
             control: Control::default(),
             buffers: Buffers::new(settings.max_buffer_bytes),
             runtimes: Runtimes::default(),
+            awaits: Awaits::new(),
             stacks: Stacks::new(),
             profile: Profile::new(settings.samples_stacks),
             hasher: ArgHasher::default(),
