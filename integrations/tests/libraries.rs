@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use spanscope_analyzer::report::{Finding, Group, NodeKind, Rule};
-use spanscope_fixtures::Recording;
+use spanscope_fixtures::{Recording, SourceLine};
 
 const SECRET: &str = "hunter2swordfish";
 
@@ -156,6 +156,20 @@ fn a_service_without_spans_gets_its_loop_with_route_function_and_line() {
 }
 
 #[test]
+fn one_line_or_attribute_shows_where_a_program_awaits() {
+    let source = include_str!("../src/bin/example/servers.rs");
+    let line = SourceLine::find("src/bin/example/servers.rs", source, "sum += ");
+    for name in ["server-layer", "actix"] {
+        assert!(!record(name).awaits_at(line).is_empty(), "{name}");
+    }
+    let (run, source) = (record("attribute"), include_str!("../src/bin/example/attribute.rs"));
+    for comment in ["awaited in a trait", "awaited in a function"] {
+        let line = SourceLine::find("src/bin/example/attribute.rs", source, comment);
+        assert_eq!(run.awaits_at(line).len(), 1, "{comment}");
+    }
+}
+
+#[test]
 fn one_attribute_gives_every_function_a_span_with_its_own_line() {
     let run = record("attribute");
     let mut tree: Vec<_> = run.report.tree.iter().map(|it| (it.depth, &*it.name)).collect();
@@ -165,6 +179,7 @@ fn one_attribute_gives_every_function_a_span_with_its_own_line() {
         [
             (0, "Owners::load"),
             (0, "Owners::save"),
+            (0, "parse"),
             (1, "Pets::load"),
             (1, "named_by_hand"),
             (2, "count")
@@ -178,10 +193,7 @@ fn one_attribute_gives_every_function_a_span_with_its_own_line() {
         .filter_map(|it| it.location.as_ref())
         .filter(|it| it.span.contains("::"));
     let lines: Vec<_> = locations.map(|it| source[it.line.unwrap() as usize - 1].trim()).collect();
-    assert!(
-        !lines.is_empty() && lines.iter().all(|line| line.starts_with("async fn")),
-        "{lines:?}"
-    );
+    assert!(!lines.is_empty() && lines.iter().all(|line| line.contains("async fn")), "{lines:?}");
 }
 
 #[test]

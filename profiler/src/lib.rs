@@ -33,6 +33,9 @@ mod setup;
 
 #[cfg(feature = "macros")]
 pub use spanscope_macros::instrument_all;
+#[cfg(feature = "macros")]
+#[doc(hidden)]
+pub use spanscope_macros::schedule_body;
 
 pub use crate::adapters::*;
 pub use crate::samplers::gauge::{Gauge, gauge};

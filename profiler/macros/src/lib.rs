@@ -3,10 +3,12 @@
 use proc_macro::TokenStream;
 use quote::ToTokens;
 use syn::{
-    Attribute, ImplItem, Item, ItemImpl, Signature, Type, parse_macro_input, parse_quote_spanned,
+    Attribute, Expr, ImplItem, ImplItemFn, Item, ItemImpl, Signature, Stmt, Type,
+    parse_macro_input, parse_quote, parse_quote_spanned,
 };
 
-/// Gives every function of an `impl` block or an inline module a DEBUG span without fields.
+/// Gives every function of an `impl` block or an inline module a DEBUG span without fields. Async
+/// functions also get what `scheduled` gives: the lines at which they await are sampled.
 ///
 /// Functions that are `const`, or have `#[instrument]` or `#[inline]`, are left as they are. The
 /// crate must depend on `tracing`.
@@ -20,6 +22,30 @@ pub fn instrument_all(arguments: TokenStream, item: TokenStream) -> TokenStream 
     }
     instrument_item(&mut item);
     item.into_token_stream().into()
+}
+
+/// Wraps an async function's body in `scheduled`, and leaves any other as it is. It runs after
+/// `#[instrument]`, which has by then tied the body's type to the function's return type.
+#[doc(hidden)]
+#[proc_macro_attribute]
+pub fn schedule_body(_: TokenStream, item: TokenStream) -> TokenStream {
+    let mut function = parse_macro_input!(item as ImplItemFn);
+    let body = &mut function.block;
+    if function.sig.asyncness.is_some() {
+        *body = parse_quote!({ ::spanscope::scheduled(async move #body).await });
+    } else if let Some(future) = body.stmts.last_mut().and_then(boxed_future) {
+        *future = parse_quote!(::spanscope::scheduled(#future));
+    }
+    function.into_token_stream().into()
+}
+
+/// The block in `Box::pin(async move { … })`, which is what `#[async_trait]` makes of a body.
+fn boxed_future(last: &mut Stmt) -> Option<&mut Expr> {
+    let Stmt::Expr(Expr::Call(call), None) = last else { return None };
+    let Expr::Path(callee) = &*call.func else { return None };
+    let names = callee.path.segments.iter().rev().map(|segment| segment.ident.to_string());
+    let is_box_pin = names.take(2).eq(["pin", "Box"]);
+    call.args.first_mut().filter(|future| is_box_pin && matches!(future, Expr::Async(_)))
 }
 
 fn instrument_item(item: &mut Item) {
@@ -55,5 +81,6 @@ fn instrument(attributes: &mut Vec<Attribute>, signature: &Signature, owner: &st
         attributes.push(parse_quote_spanned! {signature.ident.span()=>
             #[::tracing::instrument(name = #name, level = "debug", skip_all)]
         });
+        attributes.push(parse_quote!(#[::spanscope::schedule_body]));
     }
 }

@@ -15,7 +15,7 @@ struct Owners;
 #[async_trait]
 impl Store for Pets {
     async fn load(&self, secret: &str) -> usize {
-        tokio::task::yield_now().await;
+        pause().await; // awaited in a trait
         helpers::count(secret) + helpers::ONE
     }
 
@@ -47,10 +47,24 @@ mod helpers {
     pub fn count(text: &str) -> usize {
         text.len()
     }
+
+    /// Its result needs a coercion, and its type has no name.
+    pub async fn parse(text: &str) -> Result<impl Copy + use<>, Box<dyn std::error::Error>> {
+        super::pause().await; // awaited in a function
+        if text.is_empty() {
+            return Err(Box::new(std::fmt::Error));
+        }
+        Ok(text.parse::<u8>()?)
+    }
+}
+
+async fn pause() {
+    tokio::time::sleep(std::time::Duration::from_millis(50)).await;
 }
 
 pub async fn run() -> anyhow::Result<()> {
     Owners.load(crate::SECRET).await;
     Owners.save().await;
+    anyhow::ensure!(helpers::parse("7").await.is_ok());
     Ok(())
 }

@@ -57,6 +57,7 @@ pub async fn axum(layer: &str) -> Result<()> {
 }
 
 pub fn actix() -> Result<()> {
+    use actix_web::dev::Service;
     use actix_web::{App, HttpResponse, HttpServer, web};
 
     actix_web::rt::System::new().block_on(async {
@@ -69,7 +70,9 @@ pub fn actix() -> Result<()> {
                 None => HttpResponse::InternalServerError().finish(),
             };
         let app = move || {
-            let app = App::new().wrap(tracing_actix_web::TracingLogger::default());
+            let app = App::new()
+                .wrap_fn(|request, next| spanscope::scheduled(next.call(request)))
+                .wrap(tracing_actix_web::TracingLogger::default());
             app.app_data(pool.clone()).route("/owners/{owner}", web::get().to(handler))
         };
         let server = HttpServer::new(app).workers(1).disable_signals().bind("127.0.0.1:0")?;
