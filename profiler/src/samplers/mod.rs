@@ -2,6 +2,7 @@
 //! the process's resources and the stacks behind calls. The writer's thread collects the samples.
 
 pub(crate) mod awaits;
+mod c_library;
 pub(crate) mod gauge;
 mod lease;
 mod odds;

@@ -13,9 +13,9 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 use spanscope_format::{Caller, Nanos, Place, PlaceId, Record, Symbol};
 
-use super::process;
 use super::project::{OwnSite, Project};
 use super::stacks::CallStack;
+use super::{c_library, process};
 use crate::base::signals::spawn_thread;
 
 /// The cache is dropped after this long without work.
@@ -169,6 +169,9 @@ impl Lookup {
 
     /// The functions at an address, the innermost first.
     fn symbols_at(&mut self, address: usize) -> Vec<Symbol> {
+        if let Some(function) = c_library::name_of(address) {
+            return vec![Symbol { function, file: None, line: None, is_own: false }];
+        }
         let mut symbols = Vec::new();
         let add = |symbol: &backtrace::Symbol| {
             let Some(name) = symbol.name() else { return };
