@@ -17,7 +17,7 @@ use spanscope_format::{Nanos, SpanId};
 use super::wakes::{LeafWaker, POLLING, WakeStamp};
 use crate::base::{lock, thread};
 use crate::samplers::awaits::{Leaf, LeafId, Wait};
-use crate::samplers::stacks;
+use crate::samplers::{odds, stacks};
 use crate::spans::placement::{self, Link};
 use crate::spans::recorder::Recorder;
 
@@ -34,6 +34,8 @@ static LEAVES: AtomicU64 = AtomicU64::new(0);
 /// Watches one poll.
 pub(super) struct Search<'a> {
     stamp: &'a Arc<WakeStamp>,
+    /// How many polls this one stands for.
+    polls: u64,
     choice: Mutex<Choice>,
 }
 
@@ -51,9 +53,10 @@ struct Found {
 }
 
 impl<'a> Search<'a> {
+    /// `None` if this poll is not to be looked at.
     #[inline]
-    pub fn new(stamp: &'a Arc<WakeStamp>) -> Self {
-        Self { stamp, choice: Mutex::new(Choice::Open) }
+    pub fn draw(stamp: &'a Arc<WakeStamp>) -> Option<Self> {
+        Some(Self { stamp, polls: odds::draw_look()?, choice: Mutex::new(Choice::Open) })
     }
 
     /// Lends the waker to poll with.
@@ -72,7 +75,7 @@ impl<'a> Search<'a> {
         if let Choice::Picked { one_in, found, .. } = choice {
             Recorder::with_current(|recorder| {
                 let leaves = pending_leaves(recorder, &found);
-                let wait = (!leaves.is_empty()).then(|| Wait::begin(leaves, one_in));
+                let wait = (!leaves.is_empty()).then(|| Wait::begin(leaves, one_in * self.polls));
                 if let Some(wait) = wait.filter(|wait| self.stamp.attach(wait)) {
                     recorder.awaits.follow(wait, recorder.now());
                 }
@@ -97,6 +100,7 @@ impl<'a> Search<'a> {
         let context = placement::recorded_context(recorder, span)?;
         let now = recorder.now();
         if let Choice::Open = choice {
+            odds::charge_look(now);
             // Different awaits mostly lie at different depths of the stack.
             let depth = std::ptr::from_ref(self).addr().wrapping_sub((&raw const now).addr());
             let kind = FixedState::default().hash_one((context, depth));

@@ -104,10 +104,10 @@ impl<F: Future> Future for Scheduled<F> {
             let _polling = PollingGuard::new(Polling { waker: address, stamp, unrecorded_delay });
             this.future.poll(&mut Context::from_waker(waker))
         };
-        if !watch.takes_stacks || watch.echoes >= MAX_ECHOES {
+        let may_search = watch.takes_stacks && watch.echoes < MAX_ECHOES;
+        let Some(search) = may_search.then(|| Search::draw(&watch.stamp)).flatten() else {
             return poll(&watch.stamp.clone().into());
-        }
-        let search = Search::new(&watch.stamp);
+        };
         let result = search.with_waker(poll);
         if result.is_pending() {
             search.begin_wait();

@@ -5,7 +5,7 @@ pub(crate) mod awaits;
 mod c_library;
 pub(crate) mod gauge;
 mod lease;
-mod odds;
+pub(crate) mod odds;
 mod probe;
 pub(crate) mod process;
 pub(crate) mod profile;

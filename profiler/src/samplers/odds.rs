@@ -1,13 +1,17 @@
 //! Decides which waits get a stack, so that the walks stay within a share of the CPU.
 //!
 //! Waits are sorted into kinds by what is cheap to know. Each kind has its own chance, so a rare
-//! one is always taken, however busy the others are. The chance is fixed before the draw, which is
-//! all that an unbiased weight needs.
+//! one is not crowded out by the busy ones. The chance is fixed before the draw, which is all
+//! that an unbiased weight needs.
 //!
 //! Each walk puts its kind, and the whole, in debt, and time pays the debts off. A kind's chance
 //! halves with each step of its own debt. The debt of the whole sets what a walk costs its kind.
 //! So the busy kinds settle at equal rates, which together use up the budget.
+//!
+//! Finding a wait's kind has a cost too. So a thread that polls very often first makes a draw of
+//! its own, and looks at only a part of its polls.
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use spanscope_format::Nanos;
@@ -22,6 +26,46 @@ const ADVANCE: Nanos = Nanos::millis(20_000);
 /// A kind's charge for a walk doubles with each such step of the whole debt.
 const WHOLE_STEP: Nanos = Nanos::millis(2_000);
 const MAX_CHARGE: Nanos = Nanos::millis(2_000);
+
+/// A thread looks at about one poll in each such time, at most.
+const LOOK_PRICE: Nanos = Nanos(100_000);
+/// A thread's chance to look halves with each such step of its debt.
+const LOOK_STEP: Nanos = Nanos::millis(500);
+const MAX_LOOK_HALVINGS: u64 = 8;
+
+#[derive(Clone, Copy)]
+struct Looks {
+    paid_at: Nanos,
+    one_in: u64,
+    seed: u64,
+}
+
+thread_local! {
+    static LOOKS: Cell<Looks> =
+        const { Cell::new(Looks { paid_at: Nanos::ZERO, one_in: 1, seed: 0 }) };
+}
+
+/// If this thread is to look at its next poll, how many polls that one stands for.
+#[inline]
+pub(crate) fn draw_look() -> Option<u64> {
+    let looks = LOOKS.get();
+    let mut random = fastrand::Rng::with_seed(looks.seed);
+    let luck = random.u64(..);
+    LOOKS.set(Looks { seed: random.get_seed(), ..looks });
+    (luck & (looks.one_in - 1) == 0).then_some(looks.one_in)
+}
+
+/// Accounts for a look.
+#[inline]
+pub(crate) fn charge_look(now: Nanos) {
+    let Looks { paid_at, seed, .. } = LOOKS.get();
+    let debt = (paid_at - now + LOOK_PRICE).min(LOOK_STEP * MAX_LOOK_HALVINGS);
+    LOOKS.set(Looks {
+        paid_at: now + debt,
+        one_in: 1 << (debt.0 / LOOK_STEP.0),
+        seed: seed ^ now.0,
+    });
+}
 
 /// A debt is kept as the time at which it will be paid off. Only a walk writes here, so the other
 /// polls share the cache lines.
@@ -82,4 +126,14 @@ fn busy_kinds_keep_to_the_budget_without_bias_and_a_rare_one_is_always_taken() {
     // The second half lasts 50 s, which pays for 10,000 walks.
     assert!((9_000..11_000).contains(&late_walks), "{late_walks}");
     assert!((1_940_000..2_060_000).contains(&estimate), "{estimate}");
+}
+
+#[cfg(test)]
+#[test]
+fn a_busy_thread_looks_at_a_part_of_its_polls_without_bias() {
+    let look = |poll| draw_look().inspect(|_| charge_look(Nanos(5_000) * poll));
+    let looks = Vec::from_iter((0..2_000_000).filter_map(look));
+    // Ten seconds pay for 100,000 looks, and the debt at the end for some more.
+    assert!((100_000..130_000).contains(&looks.len()), "{}", looks.len());
+    assert!((1_940_000..2_060_000).contains(&looks.iter().sum::<u64>()));
 }
