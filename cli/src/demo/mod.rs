@@ -5,6 +5,7 @@ mod shop;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use spanscope::scheduled;
 use sqlx::SqlitePool;
 use sqlx::sqlite::{SqliteConnectOptions, SqlitePoolOptions};
 use tokio::task::JoinSet;
@@ -38,9 +39,9 @@ async fn visit(pool: SqlitePool, client: u32) -> sqlx::Result<()> {
     let start = Instant::now();
     for visit in (0..).take_while(|_| start.elapsed() < DURATION) {
         let store = i64::from((client + visit) % 10);
-        shop::recent_orders(&pool, store).instrument(request("/orders")).await?;
-        shop::dashboard(&pool, store).instrument(request("/dashboard")).await?;
-        shop::catalog(&pool).instrument(request("/catalog")).await?;
+        scheduled(shop::recent_orders(&pool, store)).instrument(request("/orders")).await?;
+        scheduled(shop::dashboard(&pool, store)).instrument(request("/dashboard")).await?;
+        scheduled(shop::catalog(&pool)).instrument(request("/catalog")).await?;
     }
     Ok(())
 }
