@@ -17,7 +17,7 @@ use spanscope_format::{Activity, Nanos};
 
 use super::{Path, PathId, Paths};
 use crate::calls::stacks::{Obstacle, Reading, Stacks};
-use crate::model::{Frames, Location, Sampled};
+use crate::model::{Frames, Location, Role, Sampled, Wait};
 
 /// Fewer samples say too little about how a time divides, so it stays whole.
 const MIN_SAMPLES: u32 = 5;
@@ -60,12 +60,15 @@ impl Spot {
 
 /// The spots of each path that has any, the largest first.
 pub(super) fn of(paths: &Paths, frames: &Frames, stacks: &Stacks) -> BTreeMap<PathId, Vec<Spot>> {
+    let is_pool_wait = |id: &PathId| frames[paths[*id].frame].role == Role::Wait(Wait::Pool);
+    let reports_pool = |path: &Path| path.children.iter().any(is_pool_wait);
     let spans = paths.iter().filter(|(_, path)| !frames[path.frame].is_call());
-    let spots = spans.map(|(id, path)| (id, of_path(id, path, stacks)));
+    let spots = spans.map(|(id, path)| (id, of_path(id, path, reports_pool(path), stacks)));
     spots.filter(|(_, spots)| !spots.is_empty()).collect()
 }
 
-fn of_path(id: PathId, path: &Path, stacks: &Stacks) -> Vec<Spot> {
+/// If the span's pool `reports_waits`, those are its children, and no part of its own time.
+fn of_path(id: PathId, path: &Path, reports_waits: bool, stacks: &Stacks) -> Vec<Spot> {
     let Some(entered) = path.computing else { return Vec::new() };
     let is_awaiting = |it: &&Sampled| it.activity == Activity::Awaiting;
     let (awaiting, on_thread): (Vec<_>, Vec<_>) = path.samples.iter().partition(is_awaiting);
@@ -74,6 +77,7 @@ fn of_path(id: PathId, path: &Path, stacks: &Stacks) -> Vec<Spot> {
     let mut all = Vec::new();
     for (samples, time) in [(on_thread, entered), (awaiting, path.unexplained - entered)] {
         let mut spots = read(id, &samples, stacks);
+        spots.retain(|spot| !reports_waits || spot.obstacle() != Some(Obstacle::Pool));
         if spots.iter().fold(0, |sum, it| it.samples.saturating_add(sum)) >= MIN_SAMPLES {
             spots.iter_mut().for_each(|spot| spot.time = spot.time.scaled(on_path));
             fit(&mut spots, time, !path.children.is_empty());

@@ -154,10 +154,11 @@ impl<'a> Summary<'a> {
         self.core_waits.get(&endpoint).copied().unwrap_or_default()
     }
 
-    /// Whether the cores were the limit for a process in which this path ran.
-    pub fn lacks_cores(&self, id: PathId) -> bool {
-        let mut processes = self.paths[id].presence.processes().filter_map(|id| self.process(id));
-        processes.any(|process| process.cores.is_the_limit())
+    /// If the cores were the limit where this path ran, how long those processes waited for one.
+    pub fn lack_of_cores(&self, id: PathId) -> Option<Nanos> {
+        let processes = self.paths[id].presence.processes().filter_map(|id| self.process(id));
+        let limited = processes.filter(|process| process.cores.is_the_limit());
+        limited.map(|process| process.cores.when_full.waited).reduce(|a, b| a + b)
     }
 
     /// The root of a path's tree.

@@ -14,6 +14,9 @@ use crate::model::{Group, NodeKind};
 /// Functions that lie deeper below their span, as in a recursion, count for the one at this depth.
 const MAX_FUNCTION_DEPTH: usize = 32;
 
+/// A function with less of its endpoint's time is a stray sample, and stays in its caller.
+const MIN_FUNCTION_SHARE: f64 = 0.002;
+
 /// All spans on one call path. Times are summed over all requests.
 #[derive(Clone, Debug, Serialize)]
 pub struct TreeNode {
@@ -127,7 +130,10 @@ impl Branch<'_> {
     /// Adds the children of the node at `parent`, whose time is that of `spots`.
     fn divide(&self, parent: usize, spots: &[&Spot], level: usize, nodes: &mut Vec<TreeNode>) {
         for child in gather(spots.iter().copied(), |spot| self.name(spot, level)) {
-            let Some(name) = self.name(child.main, level) else { continue };
+            let least = self.summary.endpoint(child.main.path).critical.scaled(MIN_FUNCTION_SHARE);
+            let Some(name) = self.name(child.main, level).filter(|_| child.time >= least) else {
+                continue;
+            };
             let path = &self.summary.paths[child.main.path];
             let time = path.own_in_whole_run(child.time).0.min(nodes[parent].self_ns);
             let entered = child.all.iter().filter(|it| it.activity != Activity::Awaiting);

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::num::NonZeroU64;
 
 use spanscope_format::{
-    ArgHasher, Args, Backend, ChunkWriter, Ending, Field, Identity, LabelIndex, Nanos, Progress,
-    Record, Redactor, Runner, RuntimeSample, Site, SiteId, SpanEncoder, SpanFields, SpanFlags,
-    SpanId, SpanRecord, file_header,
+    Activity, ArgHasher, Args, Backend, ChunkWriter, Ending, Field, Identity, LabelIndex, Nanos,
+    Place, PlaceId, Progress, Record, Redactor, Runner, RuntimeSample, Site, SiteId, SpanEncoder,
+    SpanFields, SpanFlags, SpanId, SpanRecord, Stack, StackId, StackSample, Symbol, file_header,
 };
 
 pub const MS: u64 = 1_000;
@@ -17,6 +17,7 @@ pub struct Span {
     name: &'static str,
     fields: Vec<(Field, String)>,
     children: Vec<Span>,
+    samples: Vec<(Activity, &'static str, u64)>,
     pub record: SpanRecord,
 }
 
@@ -36,7 +37,7 @@ pub fn span(name: &'static str, start: u64, end: u64) -> Span {
         args: Args::default(),
         flags: SpanFlags::default(),
     };
-    Span { name, fields: Vec::new(), children: Vec::new(), record }
+    Span { name, fields: Vec::new(), children: Vec::new(), samples: Vec::new(), record }
 }
 
 pub fn server(name: &'static str, start: u64, end: u64) -> Span {
@@ -55,6 +56,18 @@ impl Span {
 
     pub fn with(mut self, children: impl IntoIterator<Item = Self>) -> Self {
         self.children.extend(children);
+        self
+    }
+
+    /// Adds a stack sample that stands for this long. The stack is its functions, the outermost
+    /// first and apart by `;`. The user's have their line after a blank.
+    pub fn sampled(mut self, activity: Activity, stack: &'static str, micros: u64) -> Self {
+        self.samples.push((activity, stack, micros));
+        self
+    }
+
+    pub fn busy(mut self, micros: u64) -> Self {
+        self.record.busy = Nanos::micros(micros);
         self
     }
 
@@ -94,6 +107,7 @@ pub struct Capture {
     identity: Option<Identity>,
     redactor: Redactor,
     sites: Vec<&'static str>,
+    stacks: u32,
     /// The id of the last span.
     pub last_id: u64,
     /// Further records for the next chunk.
@@ -110,6 +124,7 @@ impl Capture {
             identity: None,
             redactor: Redactor::new(ArgHasher::default()),
             sites: Vec::new(),
+            stacks: 0,
             last_id: 0,
             extras: Vec::new(),
         }
@@ -152,7 +167,7 @@ impl Capture {
         chunk.push(&Record::Progress(self.progress.clone()));
         self.identity.iter().for_each(|it| chunk.push(&Record::Identity(it.clone())));
         let (mut rest, mut defined, mut labels) = (Vec::from_iter(roots), BTreeSet::new(), 0);
-        while let Some(Span { name, fields, children, mut record }) = rest.pop() {
+        while let Some(Span { name, fields, children, samples, mut record }) = rest.pop() {
             self.last_id += 1;
             (record.id, record.site) = (SpanId(self.last_id.try_into().unwrap()), self.site(name));
             if defined.insert(name) {
@@ -167,6 +182,9 @@ impl Capture {
                 chunk.push(&Record::Fields(SpanFields { span: record.id, label, details }));
                 labels += 1;
             }
+            for (activity, stack, micros) in samples {
+                self.sample(Some(record.id), activity, stack, micros);
+            }
             encoder.push(&record);
             for mut child in children {
                 child.record.parent = Some(record.id);
@@ -177,6 +195,25 @@ impl Capture {
         self.extras.drain(..).for_each(|record| chunk.push(&record));
         self.bytes.extend(chunk.seal());
         self
+    }
+
+    /// Adds a stack sample to the next chunk. The stack is written as for [`Span::sampled`].
+    pub fn sample(&mut self, span: Option<SpanId>, activity: Activity, stack: &str, micros: u64) {
+        self.stacks += 1;
+        let symbol = |text: &str| {
+            let (function, line) = text.rsplit_once(' ').unwrap_or((text, ""));
+            let (line, function) = (line.parse().ok(), function.to_owned());
+            let file = line.map(|_| "src/app.rs".to_owned());
+            Symbol { function, file, line, is_own: line.is_some() }
+        };
+        let (id, place) = (StackId(self.stacks), PlaceId(self.stacks));
+        let system_call = (activity == Activity::Blocked).then(|| "fsync".to_owned());
+        let (at, weight) = (Nanos::ZERO, Nanos::micros(micros));
+        self.extras.extend([
+            Record::StackSample(StackSample { span, at, weight, activity, stack: Some(id) }),
+            Record::Stack(Stack { id, places: vec![place], system_call }),
+            Record::Place(Place { id: place, symbols: stack.rsplit(';').map(symbol).collect() }),
+        ]);
     }
 
     fn site(&mut self, name: &'static str) -> SiteId {

@@ -18,6 +18,7 @@ mod run;
 mod sampling;
 mod secrets;
 mod services;
+mod stacks;
 mod statuses;
 mod traces;
 mod unfinished;

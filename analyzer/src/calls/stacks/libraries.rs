@@ -21,6 +21,7 @@ pub(crate) enum Obstacle {
 /// Functions that only pass a poll or a call on, and so say nothing of what is done.
 const PLUMBING: &[&str] = &[
     "alloc::boxed",
+    "backtrace::",
     "core::future",
     "core::iter",
     "core::ops",
@@ -32,8 +33,7 @@ const PLUMBING: &[&str] = &[
     "futures_util::future",
     "futures_util::stream::stream",
     "futures_util::stream::try_stream",
-    "spanscope::adapters",
-    "spanscope::samplers",
+    "spanscope::",
     "std::thread::local",
     "tokio::future",
     "tokio::macros",
@@ -42,6 +42,8 @@ const PLUMBING: &[&str] = &[
     "tokio::time::timeout",
     "tracing::instrument",
     "tracing::span::Span::in_scope",
+    "tracing::span::in_scope",
+    "tracing_core::dispatcher",
 ];
 
 /// Tokio polls each task through a pointer to this function, so it is never inlined. Whatever lies
@@ -92,7 +94,7 @@ const CALLEES: &[(&str, Obstacle)] = &[
 ];
 
 /// The modules of connection pools.
-const POOLS: &[&str] = &["bb8::", "deadpool::", "mobc::", "r2d2::", "sqlx_core::pool::inner"];
+const POOLS: &[&str] = &["bb8::", "deadpool::", "mobc::", "r2d2::", "sqlx_core::pool"];
 /// What those wait on for a free connection. Any other wait in a pool is a ping or a new connection.
 const POOL_QUEUES: &[&str] = &[
     "futures_intrusive::sync::semaphore",
@@ -115,7 +117,8 @@ pub(super) fn is_plumbing(function: &str) -> bool {
 /// The library of a function, by the name that its users know. C's functions and those of the
 /// standard library have none.
 pub(super) fn library(function: &str) -> Option<&str> {
-    let (name, _) = function.split_once("::").filter(|(name, _)| !STANDARD.contains(name))?;
+    let (name, _) = function.split_once("::")?;
+    let name = Some(name).filter(|name| !STANDARD.contains(name) && !name.starts_with('_'))?;
     Some(if name.starts_with("sqlx_") { "sqlx" } else { name })
 }
 

@@ -17,6 +17,7 @@ use crate::text::printable;
 struct Line {
     location: Location,
     is_own: bool,
+    is_from_macro: bool,
 }
 
 /// The stacks of all captures. A stack is read only for a report, since its names may come late.
@@ -57,8 +58,9 @@ impl Stacks {
 
     pub fn add_place(&mut self, process: ProcessId, place: Place) {
         let lines = place.symbols.into_iter().map(|symbol| Line {
+            is_from_macro: names::is_from_macro(&symbol),
             location: Location {
-                span: printable(&names::plain(&symbol.function)).into(),
+                span: printable(&names::of(&symbol)).into(),
                 file: symbol.file.map(|file| printable(&file).into()),
                 line: symbol.line.filter(|line| *line > 0),
             },
@@ -83,8 +85,9 @@ impl Stacks {
         let in_task = |line: &&Line| *line.location.span != *libraries::TASK_BOUNDARY;
         let lines = Vec::from_iter(lines.flatten().take_while(in_task));
         let below_own = lines.iter().take_while(|line| !line.is_own);
-        let foreign = Vec::from_iter(below_own.map(|line| &*line.location.span));
         let own = own_functions(&lines);
+        let below_own = below_own.filter(|line| !line.is_from_macro);
+        let foreign = Vec::from_iter(below_own.map(|line| &*line.location.span));
 
         let mut telling = foreign.iter().copied().filter(|it| !it.is_empty());
         let callee = if own.is_empty() {
@@ -118,12 +121,7 @@ fn own_functions(lines: &[&Line]) -> Vec<Location> {
     let mut functions = Vec::<Location>::new();
     for Line { location, .. } in lines.iter().rev().filter(|line| line.is_own) {
         match functions.last_mut() {
-            Some(last) if last.span == location.span || location.span.is_empty() => {
-                if location.line.is_some() {
-                    (last.file, last.line) = (location.file.clone(), location.line);
-                }
-            }
-            _ if location.span.is_empty() => {}
+            Some(last) if last.span == location.span => last.clone_from(location),
             _ => functions.push(location.clone()),
         }
     }
@@ -137,7 +135,8 @@ fn doing(
     call: Option<&str>,
 ) -> String {
     let library = callee.and_then(libraries::library);
-    let function = callee.map(names::public);
+    // The name of a function of C's adds nothing to that of its system call.
+    let function = callee.filter(|it| call.is_none() || it.contains("::")).map(names::public);
     match (activity, pool, function) {
         (Activity::Awaiting, Some(pool), _) => format!("awaits a connection from {pool}'s pool"),
         (_, Some(pool), _) => format!("blocked for a connection from {pool}'s pool"),

@@ -1,7 +1,9 @@
 //! Turns the symbols of functions into the names that people write.
 
+use spanscope_format::Symbol;
+
 /// A function's path without generics and closures. A trait's method goes by its type.
-pub(super) fn plain(symbol: &str) -> String {
+fn plain(symbol: &str) -> String {
     let owned;
     let symbol = match split_qualified(symbol) {
         Some((owner, rest)) => {
@@ -20,6 +22,33 @@ pub(super) fn plain(symbol: &str) -> String {
     let path = String::from_iter(outside_brackets);
     let named = path.split("::").filter(|part| !part.is_empty() && !part.starts_with('{'));
     Vec::from_iter(named).join("::")
+}
+
+/// The plain name of a function. With `debug = "line-tables-only"` a symbol has no path, and an async
+/// function's has no name at all. Its file then tells the module.
+pub(super) fn of(symbol: &Symbol) -> String {
+    let name = plain(&symbol.function);
+    let file = symbol.file.as_deref().and_then(|file| file.strip_suffix(".rs"));
+    let Some(file) = file.filter(|_| !name.contains("::")) else { return name };
+    let (package, module) = file.split_once("/src/").unwrap_or(("", file));
+    let package =
+        Vec::from_iter(package.split('-').take_while(|word| !word.contains('.'))).join("_");
+    let modules = module.split('/').filter(|part| !matches!(*part, "mod" | "lib" | "main" | "src"));
+    let mut parts = Vec::from_iter([package.as_str()].into_iter().chain(modules));
+    // The user's folders need not be modules, so only the last is taken.
+    if symbol.is_own {
+        parts.drain(..parts.len() - 1);
+    }
+    parts.push(&name);
+    parts.retain(|part| !part.is_empty());
+    if parts.is_empty() { file.to_owned() } else { parts.join("::") }
+}
+
+/// Whether it is what a library's macro expands to, such as the closure of `select!`. That has the
+/// library's file, and the name of the function that uses the macro.
+pub(super) fn is_from_macro(symbol: &Symbol) -> bool {
+    let in_macros = |file: &String| file.contains("/macros/") || file.ends_with("/macros.rs");
+    !symbol.is_own && symbol.file.as_ref().is_some_and(in_macros)
 }
 
 /// Splits `<Type as Trait>::rest` into the type and the rest. For a type without a path, such as a
@@ -49,7 +78,10 @@ fn split_qualified(symbol: &str) -> Option<(&str, &str)> {
 /// name, and a future is known by its type and not by `poll`.
 pub(super) fn public(plain: &str) -> String {
     let mut parts = Vec::from_iter(plain.strip_suffix("::poll").unwrap_or(plain).split("::"));
-    let holds_its_namesake = |pair: &[&str]| pair[0].replace('_', "").eq_ignore_ascii_case(pair[1]);
+    let holds_its_namesake = |pair: &[&str]| {
+        pair[1].starts_with(char::is_uppercase)
+            && pair[0].replace('_', "").eq_ignore_ascii_case(pair[1])
+    };
     if let Some(at) = parts.windows(2).skip(1).position(holds_its_namesake) {
         parts.remove(at + 1);
     }
@@ -73,6 +105,25 @@ mod tests {
             ("<unclosed", ""),
         ] {
             assert_eq!(public(&plain(symbol)), name);
+        }
+    }
+
+    #[test]
+    fn a_symbol_without_a_path_gets_that_of_its_file() {
+        for (function, file, is_own, name) in [
+            ("{async_fn#0}<()>", "tokio-1.49.0/src/sync/mutex.rs", false, "tokio::sync::mutex"),
+            (
+                "acquire<A>",
+                "sqlx-core-0.9.0-rc.1/src/pool/mod.rs",
+                false,
+                "sqlx_core::pool::acquire",
+            ),
+            ("{async_fn#0}", "shop/src/routes/cart.rs", true, "cart"),
+            ("total", "src/main.rs", true, "total"),
+            ("{async_block#0}", "src/main.rs", true, "src/main"),
+        ] {
+            let (function, file) = (function.to_owned(), Some(file.to_owned()));
+            assert_eq!(of(&Symbol { function, file, line: None, is_own }), name);
         }
     }
 }

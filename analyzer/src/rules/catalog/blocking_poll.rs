@@ -97,11 +97,10 @@ fn candidate(
         Some(spot) => spot.activity == Activity::Blocked,
         None => cpu_time.is_some_and(|cpu| cpu * 2 < polls.held),
     };
-    // Where the cores are the limit, tasks wait whatever the polls do.
-    let victims_delay = victims_delay.filter(|_| !summary.lacks_cores(anchor));
-    let certainty = if polls.mean() * VERY_LONG < very_long
-        || culprit.is_none() && summary.lacks_cores(anchor)
-    {
+    // Where the cores are the limit, computing on another thread would delay tasks just the same.
+    let lacks_cores = summary.lack_of_cores(anchor).is_some() && !sleeps;
+    let victims_delay = victims_delay.filter(|_| !lacks_cores);
+    let certainty = if polls.mean() * VERY_LONG < very_long || culprit.is_none() && lacks_cores {
         Certainty::low("the poll may be long only because it waited for a core")
     } else if victims_delay.is_some() {
         Certainty::high("other tasks were seen to wait")

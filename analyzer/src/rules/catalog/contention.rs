@@ -12,7 +12,7 @@ use std::ops::Range;
 use foldhash::{HashMap, HashSet};
 use spanscope_format::Nanos;
 
-use super::cpu_limit::unless_cores_explain_it;
+use super::cpu_limit::CORES_EXPLAIN_IT;
 use crate::aggregate::PathId;
 use crate::model::{FrameId, ProcessId, Role};
 use crate::rules::thresholds::BLOCK;
@@ -130,7 +130,10 @@ fn candidate(anchor: PathId, sums: Sums, waiting: f64, context: &Context<'_>) ->
     let lost = path.critical.scaled(waiting);
     let has_trips = path.children.iter().any(|id| summary.paths[*id].trip > Nanos::ZERO);
     let fix = if has_trips { Fix::RevealPoolWait } else { Fix::FindWhatIsShared };
-    let certainty = Certainty::medium("inferred from when the calls end");
+    let certainty = match summary.lack_of_cores(anchor) {
+        Some(waited) if waited >= lost => CORES_EXPLAIN_IT,
+        _ => Certainty::medium("inferred from when the calls end"),
+    };
     let mut candidate =
         Candidate::new(Rule::Contention, anchor, certainty, Queueing { sums, fix }, summary);
     if summary.frame(anchor).is_call() {
@@ -142,7 +145,7 @@ fn candidate(anchor: PathId, sums: Sums, waiting: f64, context: &Context<'_>) ->
     // The callers of what is contended finish one at a time too, but their own time is small.
     candidate.is_significant = candidate.time() * 2 >= lost
         && context.reaches(lost, context.thresholds.wait_share, anchor);
-    unless_cores_explain_it(candidate, anchor, summary)
+    candidate
 }
 
 impl Sums {

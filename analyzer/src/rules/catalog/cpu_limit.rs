@@ -5,27 +5,18 @@ use std::sync::Arc;
 
 use spanscope_format::Nanos;
 
-use crate::aggregate::{CpuUse, PathId, Process, Summary};
+use crate::aggregate::{CpuUse, Process, Summary};
 use crate::rules::words::{Diagnosis, Wording, Words};
-use crate::rules::{Candidate, Certainty, Context, Detector, Observation, Rule};
+use crate::rules::{Certainty, Context, Detector, Observation, Rule};
 use crate::text::{duration, mean, percent};
 
 const MAX_USERS: usize = 3;
 /// A function with less of the process's CPU time is not named.
 const MIN_USE: f64 = 0.05;
 
-/// Makes a candidate doubtful where the cores are the limit. Threads that wait for a core stretch
-/// every queue and overlap, and more threads or connections would not help.
-pub(super) fn unless_cores_explain_it(
-    mut candidate: Candidate,
-    path: PathId,
-    summary: &Summary<'_>,
-) -> Candidate {
-    if summary.lacks_cores(path) {
-        candidate.certainty = Certainty::low("the cores are the limit, which can explain it");
-    }
-    candidate
-}
+/// The certainty of a queue or an overlap that threads which wait for a core can have caused.
+pub(super) const CORES_EXPLAIN_IT: Certainty =
+    Certainty::low("the cores are the limit, which can explain it");
 
 #[derive(Default)]
 pub(super) struct CpuLimit;

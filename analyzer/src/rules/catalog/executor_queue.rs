@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use spanscope_format::{Activity, Nanos};
 
-use super::cpu_limit::unless_cores_explain_it;
+use super::cpu_limit::CORES_EXPLAIN_IT;
 use crate::aggregate::PathId;
 use crate::model::{Location, NodeId, Request, Role, Wait};
 use crate::rules::candidate::{Claims, largest, total};
@@ -72,7 +72,14 @@ impl ExecutorQueue {
         let (measured, estimated) = (total(&claims), total(&own_claims));
         let main_wait = largest(&claims).filter(|_| measured >= estimated);
         let anchor = main_wait.unwrap_or(endpoint);
+        let fix = Fix::choose(anchor, context);
+        // More workers cannot help without cores. A pool's threads may all be asleep, though.
+        let is_for_pool = summary.frame(anchor).role == Role::Wait(Wait::Start);
+        let lacks_cores = summary.lack_of_cores(endpoint).is_some_and(|waited| {
+            matches!(fix, Fix::AddThreads { .. }) && (!is_for_pool || waited >= measured)
+        });
         let certainty = match main_wait {
+            _ if lacks_cores => CORES_EXPLAIN_IT,
             Some(_) => Certainty::high("the wait is measured"),
             None => {
                 Certainty::medium("estimated from a probe task; `spanscope::scheduled` measures it")
@@ -81,7 +88,7 @@ impl ExecutorQueue {
         let diagnosis = Queued {
             per_request: (measured + estimated) / summary.paths[endpoint].count(),
             is_measured: main_wait.is_some(),
-            fix: Fix::choose(anchor, context),
+            fix,
         };
         // A wait that is too short to be a queue can still be most of a very short request.
         let is_long =
@@ -94,8 +101,7 @@ impl ExecutorQueue {
             is_significant: main_wait.is_none_or(is_long),
             ..Candidate::new(Rule::ExecutorQueue, anchor, certainty, diagnosis, summary)
         };
-        let candidate = candidate.significant_from(context.thresholds.wait_share, context);
-        unless_cores_explain_it(candidate, endpoint, summary)
+        candidate.significant_from(context.thresholds.wait_share, context)
     }
 }
 

@@ -9,7 +9,7 @@ use crate::aggregate::{Latency, Path, PathId, Summary};
 use crate::model::{Group, Role};
 use crate::rules::candidate::{Claims, largest, total};
 use crate::rules::words::{Diagnosis, REVEAL_POOL_WAIT, Wording, Words};
-use crate::rules::{Candidate, Certainty, Context, Detector, Rule, is_costly};
+use crate::rules::{Candidate, Certainty, Context, Detector, Rule, Share, is_costly};
 use crate::text::{duration, mean, percent};
 
 /// A smaller share of its endpoint is not even a candidate, or every span would be one.
@@ -64,16 +64,17 @@ fn of_span(own_claims: Claims, jobs: &BusiestJobs<'_>, context: &Context<'_>) ->
         own_claims,
         ..Candidate::new(Rule::Hotspot, anchor, certainty, diagnosis, summary)
     };
-    weighed(candidate, jobs, context)
+    weighed(candidate, context.thresholds.hotspot_share, jobs, context)
 }
 
 /// Decides whether a hotspot is large enough to be a candidate, and to be shown.
 fn weighed(
     mut candidate: Candidate,
+    Share(least_share): Share,
     jobs: &BusiestJobs<'_>,
     context: &Context<'_>,
 ) -> Option<Candidate> {
-    let (summary, least_share) = (context.summary, context.thresholds.hotspot_share.0);
+    let summary = context.summary;
     let (anchor, time) = (candidate.anchor, candidate.time());
     let endpoint = summary.endpoint(anchor);
     let whole_run_time = summary.paths[anchor].own_in_whole_run(time);

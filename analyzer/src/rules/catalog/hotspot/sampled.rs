@@ -1,5 +1,6 @@
 //! Hotspots at the lines that stack samples show.
 
+use foldhash::HashSet;
 use spanscope_format::{Activity, Nanos};
 
 use super::{BusiestJobs, weighed};
@@ -9,6 +10,8 @@ use crate::rules::words::{Diagnosis, Wording, Words, sentence_of};
 use crate::rules::{Candidate, Context, Rule};
 use crate::text::duration;
 
+/// In a span that is a hotspot as a whole, a line needs only this part of the usual share.
+const PART_IN_A_HOT_SPAN: f64 = 0.5;
 const MAX_PARTS: usize = 3;
 
 /// The lines that are hotspots by themselves. Their time, and the wait for a core, are taken out of
@@ -27,17 +30,29 @@ pub(super) fn candidates(
     }
     let sites = gather(&spots, |spot| (summary.paths[spot.path].endpoint, spot.site()));
     let candidates = sites.iter().filter_map(|site| {
-        let per_request = site.time / summary.paths[site.main.path].requests.count;
-        let diagnosis = AtLine { spot: site.main.clone(), per_request };
+        let id = site.main.path;
+        let diagnosis = AtLine {
+            spot: site.main.clone(),
+            per_request: site.time / summary.paths[id].requests.count,
+        };
         let mut candidate = Candidate::of_spots(Rule::Hotspot, site, diagnosis, summary);
         // The trips to a driver and back are the statements' doing, and not the line's.
-        let children = summary.paths[site.main.path].children.iter();
-        let has_trips = children.into_iter().any(|id| summary.paths[*id].trip > Nanos::ZERO);
+        let has_trips = summary.paths[id].children.iter().any(|it| summary.paths[*it].trip.0 > 0);
         candidate.is_significant = !has_trips || site.main.obstacle() != Some(Obstacle::Driver);
-        weighed(candidate, jobs, context).filter(Candidate::is_shown_by_default)
+        let mut least = context.thresholds.hotspot_share;
+        if context.reaches(unclaimed[id.index()], least, id) {
+            least.0 *= PART_IN_A_HOT_SPAN;
+        }
+        weighed(candidate, least, jobs, context).filter(Candidate::is_shown_by_default)
     });
     let candidates = Vec::from_iter(candidates);
-    for (id, time) in candidates.iter().flat_map(|it| &it.own_claims) {
+    // Once a span's largest lines are named, the sum of its small ones is no further cause.
+    let named = HashSet::from_iter(candidates.iter().map(|it| it.anchor));
+    for spot in spots.iter().filter(|spot| named.contains(&spot.path)) {
+        unclaimed[spot.path.index()] = unclaimed[spot.path.index()] - spot.time;
+    }
+    let elsewhere = candidates.iter().flat_map(|it| &it.own_claims);
+    for (id, time) in elsewhere.filter(|(id, _)| !named.contains(id)) {
         unclaimed[id.index()] = unclaimed[id.index()] - *time;
     }
     candidates
