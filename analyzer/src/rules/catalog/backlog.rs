@@ -24,7 +24,10 @@ enum Resource {
     Queue,
     Tasks,
     Threads,
-    Memory,
+    /// `is_sampled` if the profiler takes stack samples in the process.
+    Memory {
+        is_sampled: bool,
+    },
 }
 
 impl Resource {
@@ -33,7 +36,9 @@ impl Resource {
         match self {
             Self::Queue | Self::Tasks => 20.0,
             Self::Threads => 8.0,
-            Self::Memory => f64::from(32 << 20),
+            Self::Memory { is_sampled: false } => f64::from(32 << 20),
+            // The profiler's own caches fill in the first seconds, the more so in a debug build.
+            Self::Memory { is_sampled: true } => f64::from(96 << 20),
         }
     }
 }
@@ -59,7 +64,8 @@ impl Detector for Backlog {
                 check(&format!("tasks of {}", runtime.name), &runtime.tasks, Resource::Tasks);
             }
             check("threads", &process.threads, Resource::Threads);
-            check("memory", &process.resident_bytes, Resource::Memory);
+            let is_sampled = process.cores.cores > 0.0;
+            check("memory", &process.resident_bytes, Resource::Memory { is_sampled });
         }
         found
     }
@@ -89,7 +95,7 @@ impl Growth {
 
 impl Diagnosis for Growth {
     fn words(&self, _: &Wording) -> Words {
-        let show = if matches!(self.resource, Resource::Memory) { bytes } else { mean };
+        let show = if matches!(self.resource, Resource::Memory { .. }) { bytes } else { mean };
         let [rate, first, last] = [self.per_second, self.first, self.last].map(show);
         let evidence = format!("Grows by {rate} a second through the run, from {first} to {last}.");
         let fix = match self.resource {
@@ -105,7 +111,7 @@ impl Diagnosis for Growth {
                 "Threads start faster than they end. Use a pool of a fixed size, or limit \
                  `spawn_blocking`."
             }
-            Resource::Memory => "Look for an unbounded queue, cache or collection.",
+            Resource::Memory { .. } => "Look for an unbounded queue, cache or collection.",
         };
         Words { items_per_second: Some(self.per_second), ..Words::new(evidence, fix) }
     }

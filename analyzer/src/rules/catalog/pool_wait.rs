@@ -3,6 +3,7 @@
 use foldhash::HashMap;
 use spanscope_format::Nanos;
 
+use super::cpu_limit::CORES_EXPLAIN_IT;
 use crate::aggregate::{Gathered, PathId, Summary};
 use crate::calls::stacks::Obstacle;
 use crate::model::{FrameId, ProcessId, Role, Wait};
@@ -98,7 +99,11 @@ impl PoolWait {
         let per_request = time / summary.endpoint(anchor).count();
         let diagnosis =
             SmallPool { per_request, seen: Seen::Measured { p99_ms: latency.p99_ms }, load };
-        let certainty = Certainty::high("the wait is measured");
+        // Connections come back late from threads that wait for a core.
+        let certainty = match summary.lack_of_cores(anchor) {
+            Some(waited) if waited >= time => CORES_EXPLAIN_IT,
+            _ => Certainty::high("the wait is measured"),
+        };
         let candidate = Candidate {
             claims,
             saving: Some(time),
