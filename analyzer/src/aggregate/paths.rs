@@ -110,6 +110,11 @@ impl Paths {
         std::iter::from_fn(move || stack.pop().inspect(|id| stack.extend(&self[*id].children)))
     }
 
+    /// Whether a path runs statements that a driver times, and so has their trips in its own time.
+    pub fn has_trips(&self, id: PathId) -> bool {
+        self[id].children.iter().any(|child| self[*child].trip > Nanos::ZERO)
+    }
+
     /// The path of each span of a request. Paths that are new are made.
     pub fn place(&mut self, request: &Request, frames: &Frames) -> Vec<PathId> {
         let mut ids: Vec<PathId> = Vec::with_capacity(request.ids().len());

@@ -51,6 +51,12 @@ impl Spot {
         self.reading.as_ref().map(|reading| reading.obstacle)
     }
 
+    /// Whether it is what a driver leaves out of a statement's time: getting a connection, and the
+    /// way there and back.
+    pub fn may_be_a_trip(&self) -> bool {
+        matches!(self.obstacle(), Some(Obstacle::Driver | Obstacle::Pool))
+    }
+
     /// Whether this time may also be in a child, such as the statement that a driver times or the
     /// span of a spawned task.
     pub fn may_be_in_a_child(&self) -> bool {

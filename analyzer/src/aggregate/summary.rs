@@ -20,7 +20,6 @@ pub(crate) struct Summary<'a> {
     pub stacks: &'a Stacks,
     pub processes: &'a [Process],
     spots: BTreeMap<PathId, Vec<Spot>>,
-    core_waits: HashMap<PathId, Nanos>,
     /// The endpoints that were asked for, the largest first.
     pub endpoints: Vec<PathId>,
     is_selected: HashSet<PathId>,
@@ -70,10 +69,6 @@ impl<'a> Summary<'a> {
             *totals.entry(path.group).or_default() += path.critical;
             *whole_run_totals.entry(path.group).or_default() += path.whole_run.critical;
         }
-        let (spots, mut core_waits) = (spots::of(paths, frames, stacks), HashMap::default());
-        for spot in spots.values().flatten().filter(|it| it.activity == Activity::WaitingForCore) {
-            *core_waits.entry(paths[spot.path].endpoint).or_default() += spot.time;
-        }
         Ok(Self {
             selected: presence_of(&endpoints),
             presence,
@@ -85,8 +80,7 @@ impl<'a> Summary<'a> {
                 .filter(|it| it.1.held_across_await)
                 .map(|it| it.1.frame)
                 .collect(),
-            spots,
-            core_waits,
+            spots: spots::of(paths, frames, stacks),
             paths,
             frames,
             stacks,
@@ -147,11 +141,6 @@ impl<'a> Summary<'a> {
     /// The part of a path's own time that samples show to be spent in this way.
     pub fn sampled_time(&self, id: PathId, activity: Activity) -> Nanos {
         self.spots(id).iter().filter(|it| it.activity == activity).map(|it| it.time).sum()
-    }
-
-    /// The time that the spans of an endpoint were seen to wait for a core.
-    pub fn waited_for_cores(&self, endpoint: PathId) -> Nanos {
-        self.core_waits.get(&endpoint).copied().unwrap_or_default()
     }
 
     /// If the cores were the limit where this path ran, how long those processes waited for one.

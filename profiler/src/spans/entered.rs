@@ -39,22 +39,6 @@ pub(crate) struct Visit {
     pub holds_nearest: bool,
 }
 
-impl Visit {
-    const BLANK: Self = Self {
-        owner: RecorderId(0),
-        key: 0,
-        nearest: Nearest::None,
-        runner: Runner::thread(0),
-        since: Nanos::ZERO,
-        stack_address: 0,
-        outlasted: 0,
-        audience: Audience::Host,
-        is_repeat: false,
-        began_in_panic: false,
-        holds_nearest: false,
-    };
-}
-
 /// Tells recorders apart. Several subscribers can take turns on one thread, and their `tracing` ids
 /// overlap.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -123,12 +107,7 @@ impl Entered {
         if self.visits.len() >= self.prune_at {
             self.prune(visit.owner, goes_on);
         }
-        // Filling the visit in where it lies is quicker than copying it there, since a wide load
-        // of fields that have just been stored one by one stalls the processor.
-        self.visits.push(Visit::BLANK);
-        if let Some(last) = self.visits.last_mut() {
-            *last = visit;
-        }
+        self.visits.push(visit);
     }
 
     #[cold]

@@ -91,10 +91,11 @@ impl Stacks {
 
         let mut telling = foreign.iter().copied().filter(|it| !it.is_empty());
         let callee = if own.is_empty() {
-            // With no caller to go by, the innermost library says most, and tokio least.
+            // With no caller to go by, a driver says most, then the innermost library but tokio.
             let mut telling = telling.filter(|it| !libraries::is_plumbing(it));
             let is_notable = |it: &&str| libraries::library(it).is_some_and(|it| it != "tokio");
-            Some(telling.clone().find(is_notable).or_else(|| telling.next())?)
+            let driver = telling.clone().rfind(|it| libraries::obstacle(it) == Obstacle::Driver);
+            Some(driver.or_else(|| telling.clone().find(is_notable)).or_else(|| telling.next())?)
         } else {
             telling.rfind(|it| !libraries::is_plumbing(it))
         };

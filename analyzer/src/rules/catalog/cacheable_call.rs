@@ -6,6 +6,7 @@ use foldhash::HashMap;
 use foldhash::fast::FixedState;
 use spanscope_format::{Nanos, Protocol};
 
+use super::cpu_limit::{CORES_EXPLAIN_IT, is_stretched};
 use crate::aggregate::{PathId, Summary};
 use crate::calls::sql::tables;
 use crate::calls::words::has_word;
@@ -121,7 +122,10 @@ impl Reads {
         }
         let written: u64 = resources(frame).iter().filter_map(|name| writes.get(name)).sum();
         let is_written_often = written as f64 > path.count() as f64 * MAX_WRITES;
-        let certainty = certainty(&frame.name, frame.call()?.protocol, is_written_often);
+        let certainty = match is_stretched(anchor, summary) {
+            true => CORES_EXPLAIN_IT,
+            false => certainty(&frame.name, frame.call()?.protocol, is_written_often),
+        };
         let diagnosis = FewArguments {
             calls: path.count(),
             each: path.durations.total() / path.count(),

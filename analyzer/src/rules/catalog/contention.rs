@@ -14,7 +14,7 @@ use spanscope_format::Nanos;
 
 use super::cpu_limit::CORES_EXPLAIN_IT;
 use crate::aggregate::PathId;
-use crate::model::{FrameId, ProcessId, Role};
+use crate::model::{Effect, FrameId, ProcessId, Role};
 use crate::rules::thresholds::BLOCK;
 use crate::rules::words::{Diagnosis, REVEAL_POOL_WAIT, Wording, Words};
 use crate::rules::{Candidate, Certainty, Confidence, Context, Detector, Observed, Rule};
@@ -108,6 +108,11 @@ impl Detector for Contention {
         let with_rest = |calls: &Calls| calls.sums.with(calls.intervals.clone());
         let all = HashMap::from_iter(self.0.iter().map(|(key, calls)| (*key, with_rest(calls))));
         let candidates = context.summary.selected_paths().filter_map(|(anchor, path)| {
+            // Readers of SQLite do not wait for each other, so all that they share is the cores.
+            let call = context.summary.frame(anchor).call().filter(|_| path.trip > Nanos::ZERO);
+            if call.is_some_and(|call| call.is_sqlite && call.effect == Effect::Read) {
+                return None;
+            }
             // Stack samples show what a span waits for, so nothing need be inferred about it.
             let spots = context.summary.spots(anchor).iter();
             if spots.map(|spot| spot.time).sum::<Nanos>() * 2 > path.unexplained {
@@ -128,7 +133,7 @@ fn candidate(anchor: PathId, sums: Sums, waiting: f64, context: &Context<'_>) ->
     let summary = context.summary;
     let path = &summary.paths[anchor];
     let lost = path.critical.scaled(waiting);
-    let has_trips = path.children.iter().any(|id| summary.paths[*id].trip > Nanos::ZERO);
+    let has_trips = summary.paths.has_trips(anchor);
     let fix = if has_trips { Fix::RevealPoolWait } else { Fix::FindWhatIsShared };
     let certainty = match summary.lack_of_cores(anchor) {
         Some(waited) if waited >= lost => CORES_EXPLAIN_IT,

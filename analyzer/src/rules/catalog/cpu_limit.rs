@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use spanscope_format::Nanos;
+use spanscope_format::{Activity, Nanos};
 
-use crate::aggregate::{CpuUse, Process, Summary};
+use crate::aggregate::{CpuUse, Latency, PathId, Process, Spot, Summary};
+use crate::model::{Role, Wait};
 use crate::rules::words::{Diagnosis, Wording, Words};
 use crate::rules::{Certainty, Context, Detector, Observation, Rule};
 use crate::text::{duration, mean, percent};
@@ -17,6 +18,31 @@ const MIN_USE: f64 = 0.05;
 /// The certainty of a queue or an overlap that threads which wait for a core can have caused.
 pub(super) const CORES_EXPLAIN_IT: Certainty =
     Certainty::low("the cores are the limit, which can explain it");
+
+/// How much of a path's own time goes to waiting for a core.
+///
+/// Samples show that for the span's own thread. Where the cores are the limit, the same goes for a
+/// task that waits for its worker, and for one that waits for a driver's thread to take its turn.
+pub(super) fn lost_to_cores(id: PathId, summary: &Summary<'_>) -> Nanos {
+    let (path, lacks_cores) = (&summary.paths[id], summary.lack_of_cores(id).is_some());
+    if lacks_cores && summary.frame(id).role == Role::Wait(Wait::Scheduling) {
+        return path.unexplained;
+    }
+    let has_trips = lacks_cores && summary.paths.has_trips(id);
+    let is_lost = |spot: &&Spot| {
+        spot.activity == Activity::WaitingForCore || has_trips && spot.may_be_a_trip()
+    };
+    summary.spots(id).iter().filter(is_lost).map(|spot| spot.time).sum()
+}
+
+/// Whether a call looks slow only because it was preempted now and then. SQLite runs on the
+/// process's own cores, and a statement that is usually much quicker than its mean was held up.
+pub(super) fn is_stretched(id: PathId, summary: &Summary<'_>) -> bool {
+    let Latency { mean_ms, p50_ms, .. } = summary.paths[id].durations.latency();
+    summary.frame(id).call().is_some_and(|call| call.is_sqlite)
+        && summary.lack_of_cores(id).is_some()
+        && p50_ms * 1.5 < mean_ms
+}
 
 #[derive(Default)]
 pub(super) struct CpuLimit;

@@ -5,6 +5,7 @@ mod sampled;
 use foldhash::HashMap;
 use spanscope_format::{Activity as Sampled, Nanos, Protocol};
 
+use super::cpu_limit::{CORES_EXPLAIN_IT, is_stretched, lost_to_cores};
 use crate::aggregate::{Latency, Path, PathId, Summary};
 use crate::model::{Group, Role};
 use crate::rules::candidate::{Claims, largest, total};
@@ -31,9 +32,9 @@ pub(super) struct Hotspot;
 impl Detector for Hotspot {
     fn candidates_for_rest(&self, context: &Context<'_>, unclaimed: &[Nanos]) -> Vec<Candidate> {
         let summary = context.summary;
-        let jobs = BusiestJobs::of(summary);
+        let scales = Scales::of(summary);
         let mut unclaimed = unclaimed.to_vec();
-        let mut found = sampled::candidates(&mut unclaimed, &jobs, context);
+        let mut found = sampled::candidates(&mut unclaimed, &scales, context);
         // One function or call site is one hotspot, however many paths lead to it.
         let mut places = HashMap::<_, Claims>::default();
         for (id, path) in summary.selected_paths() {
@@ -44,14 +45,14 @@ impl Detector for Hotspot {
                 places.entry(place).or_default().push((id, time));
             }
         }
-        found.extend(places.into_values().filter_map(|claims| of_span(claims, &jobs, context)));
+        found.extend(places.into_values().filter_map(|claims| of_span(claims, &scales, context)));
         found.sort_by_key(|candidate| candidate.anchor);
         found
     }
 }
 
 /// A hotspot for a span or a call as a whole.
-fn of_span(own_claims: Claims, jobs: &BusiestJobs<'_>, context: &Context<'_>) -> Option<Candidate> {
+fn of_span(own_claims: Claims, scales: &Scales<'_>, context: &Context<'_>) -> Option<Candidate> {
     let (summary, anchor, time) = (context.summary, largest(&own_claims)?, total(&own_claims));
     let paths = || own_claims.iter().map(|(id, _)| &summary.paths[*id]);
     let requests = paths().map(|path| path.requests.count).max()?;
@@ -64,23 +65,21 @@ fn of_span(own_claims: Claims, jobs: &BusiestJobs<'_>, context: &Context<'_>) ->
         own_claims,
         ..Candidate::new(Rule::Hotspot, anchor, certainty, diagnosis, summary)
     };
-    weighed(candidate, context.thresholds.hotspot_share, jobs, context)
+    weighed(candidate, context.thresholds.hotspot_share, scales, context)
 }
 
 /// Decides whether a hotspot is large enough to be a candidate, and to be shown.
 fn weighed(
     mut candidate: Candidate,
     Share(least_share): Share,
-    jobs: &BusiestJobs<'_>,
+    scales: &Scales<'_>,
     context: &Context<'_>,
 ) -> Option<Candidate> {
     let summary = context.summary;
     let (anchor, time) = (candidate.anchor, candidate.time());
     let endpoint = summary.endpoint(anchor);
     let whole_run_time = summary.paths[anchor].own_in_whole_run(time);
-    // The wait for a core is left out, so that a busy machine hides no hotspot.
-    let waited = endpoint.critical_in_whole_run(summary.waited_for_cores(endpoint.endpoint));
-    let share = whole_run_time.share_of(endpoint.whole_run.critical - waited);
+    let share = whole_run_time.share_of(scales.endpoints[&endpoint.endpoint]);
     if share < MIN_CANDIDATE_SHARE.min(least_share) {
         return None;
     }
@@ -91,12 +90,36 @@ fn weighed(
         && (requests < TRIFLE_REQUESTS || time / requests < TRIFLE_TIME);
     candidate.is_significant &= share >= least_share
         && !is_a_trifle
-        && summary.whole_run_share(whole_run_time, endpoint.group) >= MIN_GROUP_SHARE;
-    if jobs.are_awaited_by(anchor, summary) {
+        && whole_run_time.share_of(scales.groups[&endpoint.group]) >= MIN_GROUP_SHARE;
+    if is_stretched(anchor, summary) {
+        candidate.certainty = CORES_EXPLAIN_IT;
+    } else if scales.busiest_jobs.are_awaited_by(anchor, summary) {
         candidate.certainty =
             Certainty::low("another job works all the while, and this one may be waiting for it");
     }
     Some(candidate)
+}
+
+/// What a hotspot is weighed against. The times leave out the wait for a core, so that a busy
+/// machine hides no hotspot.
+struct Scales<'a> {
+    endpoints: HashMap<PathId, Nanos>,
+    groups: HashMap<Group, Nanos>,
+    busiest_jobs: BusiestJobs<'a>,
+}
+
+impl<'a> Scales<'a> {
+    fn of(summary: &Summary<'a>) -> Self {
+        let (mut endpoints, mut groups) = (HashMap::default(), HashMap::default());
+        for &endpoint in &summary.endpoints {
+            let root = &summary.paths[endpoint];
+            let lost = summary.paths.subtree(endpoint).map(|id| lost_to_cores(id, summary)).sum();
+            let time = root.whole_run.critical - root.critical_in_whole_run(lost);
+            endpoints.insert(endpoint, time);
+            *groups.entry(root.group).or_default() += time;
+        }
+        Self { endpoints, groups, busiest_jobs: BusiestJobs::of(summary) }
+    }
 }
 
 /// The two long-lived jobs that idle least.

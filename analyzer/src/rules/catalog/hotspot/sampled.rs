@@ -3,7 +3,7 @@
 use foldhash::HashSet;
 use spanscope_format::{Activity, Nanos};
 
-use super::{BusiestJobs, weighed};
+use super::{Scales, lost_to_cores, weighed};
 use crate::aggregate::{PathId, Spot, gather};
 use crate::calls::stacks::{Obstacle, Reading};
 use crate::rules::words::{Diagnosis, Wording, Words, sentence_of};
@@ -18,7 +18,7 @@ const MAX_PARTS: usize = 3;
 /// `unclaimed`. What is left there may still make a span a hotspot as a whole.
 pub(super) fn candidates(
     unclaimed: &mut [Nanos],
-    jobs: &BusiestJobs<'_>,
+    scales: &Scales<'_>,
     context: &Context<'_>,
 ) -> Vec<Candidate> {
     let summary = context.summary;
@@ -26,7 +26,7 @@ pub(super) fn candidates(
     for (id, _) in summary.selected_paths().filter(|(id, _)| !summary.spots(*id).is_empty()) {
         let left = &mut unclaimed[id.index()];
         spots.extend(unclaimed_spots(id, *left, context));
-        *left = *left - summary.sampled_time(id, Activity::WaitingForCore);
+        *left = *left - lost_to_cores(id, summary);
     }
     let sites = gather(&spots, |spot| (summary.paths[spot.path].endpoint, spot.site()));
     let candidates = sites.iter().filter_map(|site| {
@@ -37,13 +37,12 @@ pub(super) fn candidates(
         };
         let mut candidate = Candidate::of_spots(Rule::Hotspot, site, diagnosis, summary);
         // The trips to a driver and back are the statements' doing, and not the line's.
-        let has_trips = summary.paths[id].children.iter().any(|it| summary.paths[*it].trip.0 > 0);
-        candidate.is_significant = !has_trips || site.main.obstacle() != Some(Obstacle::Driver);
+        candidate.is_significant = !(summary.paths.has_trips(id) && site.main.may_be_a_trip());
         let mut least = context.thresholds.hotspot_share;
         if context.reaches(unclaimed[id.index()], least, id) {
             least.0 *= PART_IN_A_HOT_SPAN;
         }
-        weighed(candidate, least, jobs, context).filter(Candidate::is_shown_by_default)
+        weighed(candidate, least, scales, context).filter(Candidate::is_shown_by_default)
     });
     let candidates = Vec::from_iter(candidates);
     // Once a span's largest lines are named, the sum of its small ones is no further cause.
