@@ -58,7 +58,12 @@ fn of_span(own_claims: Claims, scales: &Scales<'_>, context: &Context<'_>) -> Op
     let requests = paths().map(|path| path.requests.count).max()?;
     let trips = paths().flat_map(|path| &path.children).map(|id| summary.paths[*id].trip).sum();
     let diagnosis = Spent::new(anchor, time / requests, trips > Nanos::ZERO, summary);
-    let certainty = Certainty::high("the time is measured");
+    // A driver's thread enters the span too, and few samples cannot tell its waits from work.
+    let may_be_preemption = trips > Nanos::ZERO
+        && summary.lack_of_cores(anchor).is_some()
+        && matches!(diagnosis.activity, Activity::Computing { .. } | Activity::Several(_));
+    let certainty =
+        if may_be_preemption { CORES_EXPLAIN_IT } else { Certainty::high("the time is measured") };
     let candidate = Candidate {
         // Time that the trips of its statements can explain is not the span's fault.
         is_significant: time > trips,
