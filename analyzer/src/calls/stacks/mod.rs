@@ -2,7 +2,7 @@
 //! innermost of them is doing. The runtime's frames are folded away.
 
 mod libraries;
-mod names;
+pub(crate) mod names;
 
 use std::sync::Arc;
 

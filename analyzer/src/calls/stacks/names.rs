@@ -3,7 +3,7 @@
 use spanscope_format::Symbol;
 
 /// A function's path without generics and closures. A trait's method goes by its type.
-fn plain(symbol: &str) -> String {
+pub(crate) fn plain(symbol: &str) -> String {
     let owned;
     let symbol = match split_qualified(symbol) {
         Some((owner, rest)) => {

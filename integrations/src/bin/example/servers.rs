@@ -36,6 +36,8 @@ async fn drive_load(server: &str) -> Result<()> {
     for owner in 0..=REQUESTS {
         client.get(format!("{server}/owners/{owner}?key={SECRET}")).send().await?.text().await?;
     }
+    // A request that ends just as the runtime shuts down cannot be told from one that is cancelled.
+    tokio::time::sleep(std::time::Duration::from_millis(150)).await;
     Ok(())
 }
 
