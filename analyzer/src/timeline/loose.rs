@@ -6,7 +6,7 @@ use super::forest::Forest;
 
 /// A pause ends a burst if it is at least this long, and ten times the call before it.
 const MIN_PAUSE: Nanos = Nanos::millis(100);
-/// A burst is cut at this many calls, so that a service without spans is analysed in bounded memory.
+/// A burst is cut at this many calls, which bounds the memory for a service without spans.
 const MAX_CALLS: usize = 100_000;
 /// How much later than its neighbours a call can reach the capture.
 const LATENESS: Nanos = Nanos::millis(1_000);

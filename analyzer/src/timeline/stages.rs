@@ -27,7 +27,7 @@ pub(crate) fn mark_stages(request: &mut Request) {
             request.children(parent).filter(is_long_lived).filter(|id| repeats(request, *id));
         let stages: Vec<(NodeId, Nanos)> = stages.map(|id| (id, work(request, id))).collect();
         let Some(&(limit, _)) = stages.iter().max_by_key(|(_, work)| *work) else { continue };
-        // A slice has no last turn to go by, so there a stage that idles beside the limit is enough.
+        // A slice has no last turn to go by, so a stage that idles beside the limit is enough.
         let idles = |&(id, work): &(NodeId, Nanos)| {
             request[id].goes_on
                 && request[id].frame != request[limit].frame
@@ -73,8 +73,10 @@ fn is_pipeline(request: &Request, stages: &[(NodeId, Nanos)]) -> bool {
     };
     let last_turn = |stage: NodeId| &request[request.children(stage).end - 1];
     stages.iter().any(|&(other, _)| {
-        request[other].frame != request[last].frame && last_turn(other).start < last_turn(last).start
-            // A reader's last turn finds nothing, and may overlap the writer's.
-            && request[request.children(other).end - 2].end <= last_turn(last).latest_start()
+        // A reader's last turn finds nothing, and may overlap the writer's.
+        let last_delivery = &request[request.children(other).end - 2];
+        request[other].frame != request[last].frame
+            && last_turn(other).start < last_turn(last).start
+            && last_delivery.end <= last_turn(last).latest_start()
     })
 }

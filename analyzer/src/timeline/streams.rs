@@ -1,5 +1,5 @@
-//! A driver times a streamed statement until its last row is taken, so a loop over its rows seems to
-//! run beside it, off the critical path. Such a statement is cut to where the loop begins.
+//! A driver times a streamed statement until its last row is taken, so a loop over its rows seems
+//! to run beside it, off the critical path. Such a statement is cut to where the loop begins.
 //!
 //! ```text
 //! SELECT … FROM orders   ████░░░░░░░░░░░░
@@ -17,7 +17,7 @@ pub(crate) fn cut_streams(request: &mut Request) {
         if rows < MIN_ROWS || !span.is_timed_by_driver() || !request.children(id).is_empty() {
             continue;
         }
-        // Siblings are in the order of their start. A buffer lets the driver finish some rows early.
+        // Siblings are sorted by their start. A buffer lets the driver finish some rows early.
         let siblings = request.children(request.parent(id).unwrap_or_default());
         let last_turn = id + (rows / 2).max(MIN_ROWS - 1);
         let is_inside = |other| siblings.contains(&other) && request[other].end <= span.end;

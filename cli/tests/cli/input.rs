@@ -11,7 +11,9 @@ use crate::{Sandbox, orders_request};
 /// Records `run.spanscope`, with one job in each of ten chunks.
 fn with_capture() -> Sandbox {
     let sandbox = Sandbox::new();
-    let (layer, profiler) = spanscope::builder().output(sandbox.path("run.spanscope")).build();
+    // Without stack samples, each job makes a chunk of the same size.
+    let (layer, profiler) =
+        spanscope::builder().stacks(false).output(sandbox.path("run.spanscope")).build();
     tracing::subscriber::with_default(tracing_subscriber::registry().with(layer), || {
         for _ in 0..10 {
             tracing::info_span!("job")

@@ -95,7 +95,7 @@ const CALLEES: &[(&str, Obstacle)] = &[
 
 /// The modules of connection pools.
 const POOLS: &[&str] = &["bb8::", "deadpool::", "mobc::", "r2d2::", "sqlx_core::pool"];
-/// What those wait on for a free connection. Any other wait in a pool is a ping or a new connection.
+/// What those wait on for a free connection. Their other waits are pings and connecting.
 const POOL_QUEUES: &[&str] = &[
     "futures_intrusive::sync::semaphore",
     "parking_lot::condvar",

@@ -24,8 +24,8 @@ pub(crate) fn plain(symbol: &str) -> String {
     Vec::from_iter(named).join("::")
 }
 
-/// The plain name of a function. With `debug = "line-tables-only"` a symbol has no path, and an async
-/// function's has no name at all. Its file then tells the module.
+/// The plain name of a function. With `debug = "line-tables-only"` a symbol has no path, and an
+/// async function's has no name at all. Its file then tells the module.
 pub(super) fn of(symbol: &Symbol) -> String {
     let name = plain(&symbol.function);
     let file = symbol.file.as_deref().and_then(|file| file.strip_suffix(".rs"));

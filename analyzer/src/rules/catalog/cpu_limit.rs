@@ -110,7 +110,8 @@ impl Diagnosis for FullCores {
             "Other processes take most of the cores, so every time in this report is stretched. \
              Stop them, or run the load generator and the databases on other cores."
         } else {
-            "Make it compute less, or give it more cores. More threads or connections will not help."
+            "Make it compute less, or give it more cores. More threads or connections will not \
+             help."
         };
         Words::new(evidence, fix)
     }

@@ -1,5 +1,5 @@
-//! One example for each library. Each makes three requests with a loop of calls that carry a secret,
-//! and then one call that fails.
+//! One example for each library. Each makes three requests with a loop of calls that carry a
+//! secret, and then one call that fails.
 
 mod attribute;
 mod databases;
