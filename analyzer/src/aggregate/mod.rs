@@ -2,6 +2,7 @@
 //! length of the run. Rules and the report read them through a [`Summary`].
 
 mod bands;
+mod callers;
 mod distribution;
 mod estimates;
 mod paths;

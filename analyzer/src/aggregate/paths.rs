@@ -8,10 +8,11 @@ use foldhash::HashMap;
 use spanscope_format::Nanos;
 
 use super::bands::{Band, Bands};
+use super::callers::Callers;
 use super::distribution::{Distribution, Moments};
 use super::estimates::{Estimates, in_proportion};
 use super::{Measured, Presence, Sightings};
-use crate::model::{Clocked, FrameId, Frames, Group, Request, Role, Samples, Span, Stack, Stage};
+use crate::model::{Clocked, FrameId, Frames, Group, Request, Role, Samples, Span, Stage};
 use crate::timeline::Timing;
 
 /// Spans below this depth merge into one frame, or the folded stacks of a deep recursion would grow
@@ -53,8 +54,8 @@ pub(crate) struct Path {
     pub times_limit: u64,
     /// Its own time, by how long the request took.
     pub bands: Bands,
-    /// The first stack samples of its calls, which say where in the code they are made.
-    pub stacks: Vec<Stack>,
+    /// Where in the code its calls are made.
+    pub callers: Callers,
     /// The stack samples of its own time.
     pub samples: Samples,
     pub bytes: Option<u64>,
@@ -249,7 +250,7 @@ impl Path {
             held_across_await: false,
             times_limit: 0,
             bands: Bands::default(),
-            stacks: Vec::new(),
+            callers: Callers::default(),
             samples: Samples::default(),
             bytes: None,
             errors: 0,
@@ -291,9 +292,7 @@ impl Path {
             *self.computing.get_or_insert_default() += timing.computing();
         }
         self.trip += timing.trip;
-        if let Some(stack) = span.stack.filter(|_| self.stacks.len() < 2) {
-            self.stacks.push(stack);
-        }
+        self.callers.note(span.stack, of.request.number);
         if let Some(bytes) = span.facts.bytes {
             *self.bytes.get_or_insert_default() += u64::from(bytes);
         }

@@ -118,12 +118,9 @@ impl<'a> Summary<'a> {
     /// own code.
     pub fn location(&self, id: PathId) -> Option<&'a Location> {
         let own = |id| {
-            self.paths[id]
-                .stacks
-                .iter()
-                .rev()
-                .find_map(|stack| self.frames.caller(*stack))
-                .or(self.frame(id).location.as_ref())
+            let caller =
+                self.paths[id].callers.ranked().find_map(|stack| self.frames.caller(stack));
+            caller.or(self.frame(id).location.as_ref())
         };
         self.paths.upwards(id).find_map(own)
     }
