@@ -1,11 +1,9 @@
 //! Chooses among the places in the code from which one call is made.
 //!
-//! The recorder takes the stack of only the first call from each place. The calls that follow in
+//! The recorder takes the stacks of only some calls from each place. The calls that follow in
 //! the same request are probably from that place too, so they count for it.
 
-use std::cmp::Reverse;
-
-use crate::model::Stack;
+use crate::model::{Frames, Location, Stack};
 
 const MAX_STACKS: usize = 16;
 
@@ -30,22 +28,28 @@ impl Callers {
         }
     }
 
-    /// The stacks, with that of the most calls first.
-    pub fn ranked(&self) -> impl Iterator<Item = Stack> {
-        let mut stacks = self.stacks.clone();
-        stacks.sort_by_key(|(_, calls)| Reverse(*calls));
-        stacks.into_iter().map(|(stack, _)| stack)
+    /// The place that most calls count for. Many stacks can lead to one place.
+    pub fn main_place<'a>(&self, frames: &'a Frames) -> Option<&'a Location> {
+        let places = || self.stacks.iter().filter_map(|it| Some((frames.caller(it.0)?, it.1)));
+        let calls_from = |place: &&Location| -> u64 {
+            places().filter(|(other, _)| other == place).map(|(_, calls)| u64::from(calls)).sum()
+        };
+        places().map(|(place, _)| place).max_by_key(calls_from)
     }
 }
 
 #[cfg(test)]
 #[test]
 fn a_loop_outweighs_single_calls_before_and_after_it() {
-    let stack = |id| Some(Stack { process: Default::default(), id: spanscope_format::StackId(id) });
-    let mut callers = Callers::default();
-    for call in [stack(1), stack(2), stack(3), None, None, stack(4)] {
-        callers.note(call, 1);
+    use spanscope_format::{Caller, StackId};
+
+    let (mut frames, mut callers) = (Frames::default(), Callers::default());
+    let lines = [Some(1), Some(1), Some(2), Some(2), None, Some(3)];
+    for (id, line) in (0..).map(StackId).zip(lines) {
+        let caller = Caller { stack: id, function: "load".to_owned(), file: None, line };
+        frames.add_caller(Default::default(), &caller);
+        callers.note(line.map(|_| Stack { process: Default::default(), id }), 1);
     }
     (0..9).for_each(|_| callers.note(None, 2));
-    assert_eq!(callers.ranked().next(), stack(3));
+    assert_eq!(callers.main_place(&frames).unwrap().line, Some(2));
 }

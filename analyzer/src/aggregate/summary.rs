@@ -118,9 +118,7 @@ impl<'a> Summary<'a> {
     /// own code.
     pub fn location(&self, id: PathId) -> Option<&'a Location> {
         let own = |id| {
-            let caller =
-                self.paths[id].callers.ranked().find_map(|stack| self.frames.caller(stack));
-            caller.or(self.frame(id).location.as_ref())
+            self.paths[id].callers.main_place(self.frames).or(self.frame(id).location.as_ref())
         };
         self.paths.upwards(id).find_map(own)
     }

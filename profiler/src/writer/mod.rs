@@ -182,7 +182,10 @@ impl Writer {
         for batch in batches {
             for id in batch.sites().filter(|id| defined.insert(*id)) {
                 let site = self.recorder.sites.source_of(id);
-                let (name, file, line) = (site.name(), site.file(), site.line());
+                // As a path dependency, an adapter's file would pass for one of the user's.
+                let is_ours = site.target().starts_with("spanscope::adapters");
+                let (name, file, line) =
+                    (site.name(), site.file().filter(|_| !is_ours), site.line());
                 chunk.push(&Record::Site(Site { id, name, file, line }));
             }
             self.encode_fields(batch, &mut labels, &mut chunk);
