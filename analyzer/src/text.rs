@@ -45,6 +45,11 @@ pub fn percent(share: f64) -> String {
     format!("{:.*}%", usize::from(share < 0.9995), share * 100.0)
 }
 
+/// A function's name without its modules: `load` for `shop::orders::load`.
+pub fn without_path(name: &str) -> &str {
+    name.rsplit("::").next().unwrap_or(name)
+}
+
 /// Text that can do nothing but be read: line breaks become blanks, and terminal escapes and
 /// changes of writing direction are spelt out.
 pub fn printable(text: &str) -> String {

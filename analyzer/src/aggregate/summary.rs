@@ -128,6 +128,11 @@ impl<'a> Summary<'a> {
         self.spots.get(&id).map_or(&[], Vec::as_slice)
     }
 
+    /// The part of a path's own time that its spots add up to.
+    pub fn time_in_spots(&self, id: PathId) -> Nanos {
+        self.spots(id).iter().map(|spot| spot.time).sum()
+    }
+
     /// The spots of all paths that were asked for.
     pub fn selected_spots(&self) -> impl Iterator<Item = &Spot> {
         self.spots.iter().filter(|(id, _)| self.includes(**id)).flat_map(|(_, spots)| spots)

@@ -10,6 +10,7 @@ use spanscope_format::{Activity, Nanos};
 use super::Rule;
 use crate::aggregate::{PathId, Spot, Summary, gather};
 use crate::model::{Group, NodeKind};
+use crate::text::without_path;
 
 /// Functions that lie deeper below their span, as in a recursion, count for the one at this depth.
 const MAX_FUNCTION_DEPTH: usize = 32;
@@ -122,7 +123,7 @@ impl Branch<'_> {
         };
         let mut functions = reading.own.iter().skip(self.outer).map(|it| &it.span).peekable();
         // A span that is named after its function stands for it.
-        functions.next_if(|name| name.rsplit("::").next() == self.span.name.rsplit("::").next());
+        functions.next_if(|name| without_path(name) == without_path(&self.span.name));
         let computes_itself = spot.activity == Activity::Running && reading.library.is_none();
         functions.chain(Some(&reading.doing).filter(|_| !computes_itself)).nth(level).cloned()
     }

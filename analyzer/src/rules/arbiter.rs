@@ -76,9 +76,8 @@ impl<'a> Arbiter<'a> {
             })
         };
         // Rough claims are on awaited time, and never displace what samples have seen.
-        let sampled = |id| self.summary.spots(id).iter().map(|spot| spot.time).sum();
         let left = |(id, _)| match is_roughly_claimed(id) {
-            true => self.free(id).min(sampled(id)),
+            true => self.free(id).min(self.summary.time_in_spots(id)),
             false => self.free(id),
         };
         self.summary.paths.iter().map(left).collect()

@@ -12,6 +12,7 @@ use super::words::Diagnosis;
 use super::{Context, Rule, Share};
 use crate::aggregate::{Example, Gathered, PathId, Summary};
 use crate::model::Location;
+use crate::text::without_path;
 
 /// The share of so few samples is mostly chance.
 const FEW_SAMPLES: u32 = 5;
@@ -141,7 +142,7 @@ impl Candidate {
         // The span's name stays in the subject, so that what silences the span still does.
         let span = &candidate.subjects[0];
         let function = spots.main.line().map(|line| &line.span);
-        let function = function.filter(|it| it.rsplit("::").next() != span.rsplit("::").next());
+        let function = function.filter(|it| without_path(it) != without_path(span));
         Self {
             subjects: vec![function.map_or(span.clone(), |it| format!("{it} in {span}").into())],
             line: spots.main.line().cloned(),

@@ -1,7 +1,7 @@
 //! A report's tables of endpoints, statements and functions.
 
 use spanscope_analyzer::report::{Group, Latency};
-use spanscope_analyzer::text::{duration, mean, percent};
+use spanscope_analyzer::text::{duration, mean, percent, without_path};
 
 use super::Block;
 use super::report::Context;
@@ -47,7 +47,7 @@ pub(super) fn functions(context: &Context<'_>, group: Group) -> Vec<Block> {
 
 /// A function by its place, or by its name where the place is not known.
 pub(super) fn function(name: &str, file: Option<&str>, line: Option<u32>) -> String {
-    let short = name.rsplit("::").next().unwrap_or(name);
+    let short = without_path(name);
     file.zip(line).map_or(name.to_owned(), |(file, line)| format!("{file}:{line} ({short})"))
 }
 

@@ -114,8 +114,7 @@ impl Detector for Contention {
                 return None;
             }
             // Stack samples show what a span waits for, so nothing need be inferred about it.
-            let spots = context.summary.spots(anchor).iter();
-            if spots.map(|spot| spot.time).sum::<Nanos>() * 2 > path.unexplained {
+            if context.summary.time_in_spots(anchor) * 2 > path.unexplained {
                 return None;
             }
             let sums = || path.presence.processes().filter_map(|id| all.get(&(path.frame, id)));

@@ -203,7 +203,7 @@ impl Spent {
         let path = &summary.paths[anchor];
         // Stack samples may explain a part of the time. This is about the rest.
         let spots = summary.spots(anchor);
-        let sampled: Nanos = spots.iter().map(|spot| spot.time).sum();
+        let sampled = summary.time_in_spots(anchor);
         let entered = sampled - summary.sampled_time(anchor, Sampled::Awaiting);
         let busy = path.computing.map(|it| (it - entered).share_of(path.unexplained - sampled));
         let (activity, fix) = match (summary.frame(anchor).call(), busy) {

@@ -57,6 +57,24 @@ pub(super) fn candidates(
     candidates
 }
 
+/// The kinds of a span's own time, in the order in which a claim is taken out of them.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Turn {
+    /// A wait for a pool or a lock that is a finding of its own.
+    NamedWait,
+    BlockingPoll,
+    /// Waits for a driver, a task or a channel, which include the trips around statements.
+    NearChildren,
+    /// The time that is in no spot.
+    Unsampled,
+    Rest,
+}
+
+impl Turn {
+    const ALL: [Self; 5] =
+        [Self::NamedWait, Self::BlockingPoll, Self::NearChildren, Self::Unsampled, Self::Rest];
+}
+
 /// A path's spots, less the time that other findings claim.
 ///
 /// A claim is an amount of time, and names no spot. But only some kinds of time are ever claimed:
@@ -70,23 +88,23 @@ fn unclaimed_spots(id: PathId, unclaimed: Nanos, context: &Context<'_>) -> Vec<S
     let [blocks, has_pool_wait, has_lock_wait] =
         [Rule::BlockingPoll, Rule::PoolWait, Rule::Contention].map(is_shown);
     let turn = |spot: &Spot| match spot.obstacle() {
-        Some(Obstacle::Pool) if has_pool_wait => 0,
-        Some(Obstacle::Lock) if has_lock_wait => 0,
-        _ if blocks && spot.activity != Activity::Awaiting => 1,
-        _ if spot.may_be_in_a_child() => 2,
-        _ => 4,
+        Some(Obstacle::Pool) if has_pool_wait => Turn::NamedWait,
+        Some(Obstacle::Lock) if has_lock_wait => Turn::NamedWait,
+        _ if blocks && spot.activity != Activity::Awaiting => Turn::BlockingPoll,
+        _ if spot.may_be_in_a_child() => Turn::NearChildren,
+        _ => Turn::Rest,
     };
-    let all = summary.spots(id);
-    let mut spots = Vec::from_iter(all.iter().filter(|it| it.reading.is_some()).cloned());
+    let mut spots =
+        Vec::from_iter(summary.spots(id).iter().filter(|it| it.reading.is_some()).cloned());
     let own = summary.paths[id].unexplained;
-    let (mut claimed, unsampled) = (own - unclaimed, own - all.iter().map(|it| it.time).sum());
-    for present in 0..=4 {
+    let (mut claimed, unsampled) = (own - unclaimed, own - summary.time_in_spots(id));
+    for present in Turn::ALL {
         let sum = spots.iter().filter(|it| turn(it) == present).map(|it| it.time).sum();
         let kept = 1.0 - claimed.share_of(sum).min(1.0);
         for spot in spots.iter_mut().filter(|it| turn(it) == present) {
             spot.time = spot.time.scaled(kept);
         }
-        claimed = claimed - if present == 3 { unsampled } else { sum };
+        claimed = claimed - if present == Turn::Unsampled { unsampled } else { sum };
     }
     spots
 }
